@@ -1,0 +1,49 @@
+package dev.opledger;
+
+import dev.opledger.internal.OwnedAttempt;
+import java.util.concurrent.Callable;
+
+/**
+ * One run of a handler for one operation. Thread-safe. The ledger binds it to the thread around
+ * each handler callback, and {@link #wrap} carries it to other threads. Calls made after the
+ * handler has answered change nothing.
+ */
+public interface Attempt {
+  /**
+   * Returns the attempt bound to this thread.
+   *
+   * @throws IllegalStateException outside an attempt, as in a call that had no key
+   */
+  static Attempt current() {
+    return OwnedAttempt.current();
+  }
+
+  /** Whether {@link #current} would return an attempt, for a method whose key is optional. */
+  static boolean isActive() {
+    return OwnedAttempt.isActive();
+  }
+
+  /**
+   * The operation's id, the same for all its attempts. Give it to the outside system, so that an
+   * operator or a {@link Reconciler} can ask about it later.
+   */
+  String operationId();
+
+  /**
+   * Names what the handler made, such as {@code transfers/42}, for operators. It is cut to 1,024
+   * characters, and control characters become spaces.
+   */
+  void setOutcomeReference(String reference);
+
+  /**
+   * Declares that this attempt had no effect and can have none, so that if it fails the key may run
+   * again. A handler that goes on to succeed is recorded as a success all the same.
+   */
+  void declareNotApplied();
+
+  /** Returns a task that runs {@code task} with this attempt bound to its thread. */
+  Runnable wrap(Runnable task);
+
+  /** Returns a task that calls {@code task} with this attempt bound to its thread. */
+  <T> Callable<T> wrap(Callable<T> task);
+}

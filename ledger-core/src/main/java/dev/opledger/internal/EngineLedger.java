@@ -1,0 +1,19 @@
+package dev.opledger.internal;
+
+import dev.opledger.Command;
+import dev.opledger.Ledger;
+import dev.opledger.Result;
+
+/** The base of every real {@link Ledger}. It keeps the engine out of the public API. */
+public abstract class EngineLedger implements Ledger {
+  final Engine engine;
+
+  protected EngineLedger(Engine engine) {
+    this.engine = engine;
+  }
+
+  @Override
+  public Result runOnce(Command command, Block block) {
+    return new BlockRun(command, block).through(engine);
+  }
+}

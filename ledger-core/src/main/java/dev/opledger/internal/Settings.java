@@ -1,0 +1,20 @@
+package dev.opledger.internal;
+
+import java.time.Duration;
+
+/** A ledger's times and limits. {@code PostgresLedger.Builder} explains each. */
+public record Settings(
+    Duration lease,
+    Duration timeout,
+    Duration duplicateWait,
+    Duration retention,
+    Duration databaseTimeout,
+    int maxResponseBytes,
+    int maxMetadataBytes,
+    int maxCalls,
+    long maxBufferedBytes) {
+
+  boolean canStore(Outcome outcome) {
+    return outcome.bodyBytes() <= maxResponseBytes && outcome.metadataBytes() <= maxMetadataBytes;
+  }
+}

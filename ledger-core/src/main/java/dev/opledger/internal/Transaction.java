@@ -1,0 +1,33 @@
+package dev.opledger.internal;
+
+import java.util.Optional;
+
+/** A {@code TRANSACTIONAL} attempt's transaction. Exactly one method is called, once. */
+public interface Transaction {
+  /**
+   * Writes the outcome and commits it with the handler's writes, or commits neither. Blocks, within
+   * a bound.
+   */
+  TransactionResult<Boolean> commit(Transition outcome);
+
+  /**
+   * Rolls back. Blocks, within a bound.
+   *
+   * @return what broke the transaction, if the handler's answer cannot be trusted because of it
+   */
+  Optional<String> rollback();
+
+  /**
+   * Cuts the connection from under a handler that may be using it. Does not wait for the server.
+   */
+  void abort();
+
+  /** A transaction could not commit. The message is fit for a log line and for the caller. */
+  final class Failure extends Exception {
+    private static final long serialVersionUID = 1L;
+
+    public Failure(String message) {
+      super(message);
+    }
+  }
+}
