@@ -1,0 +1,283 @@
+package dev.opledger.jdbc;
+
+import dev.opledger.Effect;
+import dev.opledger.LedgerException;
+import dev.opledger.Reconciler;
+import dev.opledger.internal.Engine;
+import dev.opledger.internal.EngineLedger;
+import dev.opledger.internal.Identity;
+import dev.opledger.internal.Settings;
+import dev.opledger.jdbc.internal.PostgresStore;
+import dev.opledger.jdbc.internal.Schema;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Properties;
+import java.util.concurrent.atomic.AtomicBoolean;
+import javax.sql.DataSource;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A {@link dev.opledger.Ledger} that keeps its operations in PostgreSQL. Thread-safe. Any number of
+ * instances may share a database, and each opens up to 8 connections of its own.
+ */
+public final class PostgresLedger extends EngineLedger implements AutoCloseable {
+  private final PostgresStore store;
+  private final AtomicBoolean closed = new AtomicBoolean();
+
+  private PostgresLedger(Engine engine, PostgresStore store) {
+    super(engine);
+    this.store = store;
+  }
+
+  /**
+   * Begins to describe a ledger.
+   *
+   * @param jdbcUrl such as {@code jdbc:postgresql://host/db?user=app}; with several hosts, the
+   *     ledger follows whichever is the primary
+   */
+  public static Builder builder(String jdbcUrl) {
+    return new Builder(jdbcUrl);
+  }
+
+  /**
+   * Returns the SQL that creates the ledger's tables, for teams that run their own migrations.
+   *
+   * @throws IllegalArgumentException if {@code schema} is not a plain identifier
+   */
+  public static String ddl(String schema) {
+    return new Schema(schema).ddl();
+  }
+
+  /**
+   * Returns the data source for {@code TRANSACTIONAL} handlers. Keep it, or ask for it each time.
+   *
+   * <p>It hands out the one connection of the attempt bound to the calling thread, and throws
+   * {@code SQLException} if there is none. What is written there commits together with the outcome,
+   * when the handler answers. The connection dies with the attempt. It refuses {@code commit()},
+   * {@code rollback()}, {@code setAutoCommit(true)} and their SQL forms, and a refusal rolls the
+   * attempt back whatever the handler then says. Savepoints work, and so does setting the isolation
+   * level before the first query. Driver objects reached through {@code unwrap} are not guarded.
+   *
+   * @throws IllegalStateException if {@link Builder#transactions} was not called
+   */
+  public DataSource transactionalDataSource() {
+    Engine.behind(this).requireSupport(Effect.TRANSACTIONAL);
+    return store.transactionalDataSource();
+  }
+
+  /**
+   * Whether the ledger is open and its latest contact with the database succeeded. Never blocks.
+   */
+  public boolean isHealthy() {
+    return Engine.behind(this).isHealthy();
+  }
+
+  /**
+   * Stops claiming, waits for running attempts to store their outcomes, and disconnects. It waits
+   * at most the timeout plus three database timeouts. Later calls get {@code LEDGER_UNAVAILABLE}.
+   * Close the ledger before the data source for transactions.
+   */
+  @Override
+  public void close() {
+    if (closed.compareAndSet(false, true)) {
+      Engine.behind(this).close();
+      store.close();
+    }
+  }
+
+  PostgresStore store() {
+    return store;
+  }
+
+  /**
+   * A ledger's settings. Not thread-safe. Each method throws {@link IllegalArgumentException} for a
+   * value out of range.
+   */
+  public static final class Builder {
+    private static final Duration MIN_TIME = Duration.ofMillis(100);
+    private static final Duration MAX_TIME = Duration.ofDays(7);
+    private static final Duration MAX_RETENTION = Duration.ofDays(36_500);
+    private static final int MAX_STORED_BYTES = 256 << 20;
+
+    private final String url;
+    private final Properties credentials = new Properties();
+    private final Map<String, Reconciler> reconcilers = new HashMap<>();
+    private @Nullable DataSource transactions;
+    private Schema schema = new Schema("opledger");
+    private boolean migrate = true;
+    private Duration lease = Duration.ofSeconds(10);
+    private Duration timeout = Duration.ofSeconds(60);
+    private Duration duplicateWait = Duration.ofSeconds(5);
+    private Duration retention = Duration.ofHours(24);
+    private Duration databaseTimeout = Duration.ofSeconds(5);
+    private int maxResponseBytes = 4 << 20;
+    private int maxMetadataBytes = 8 << 10;
+    private int maxCalls = 1024;
+    private long maxBufferedBytes = 32 << 20;
+
+    private Builder(String url) {
+      this.url = Objects.requireNonNull(url, "jdbcUrl");
+    }
+
+    /** Sets the user and password, where the URL gives none. */
+    public Builder credentials(String user, String password) {
+      credentials.setProperty("user", user);
+      credentials.setProperty("password", password);
+      return this;
+    }
+
+    /**
+     * Sets the application's pool, from which {@code TRANSACTIONAL} attempts borrow. It must reach
+     * the ledger's database. The ledger never closes it.
+     */
+    public Builder transactions(DataSource dataSource) {
+      this.transactions = Objects.requireNonNull(dataSource, "dataSource");
+      return this;
+    }
+
+    /** Sets the schema of the ledger's tables. The default is {@code opledger}. */
+    public Builder schema(String name) {
+      this.schema = new Schema(name);
+      return this;
+    }
+
+    /**
+     * Sets whether {@link #start} creates and upgrades the tables, as it does by default, or only
+     * checks them, which needs no DDL rights.
+     */
+    public Builder migrate(boolean migrate) {
+      this.migrate = migrate;
+      return this;
+    }
+
+    /** Sets how long a silent instance keeps its attempts. The default is 10 seconds. */
+    public Builder lease(Duration lease) {
+      this.lease = within("lease", lease, MIN_TIME, MAX_TIME);
+      return this;
+    }
+
+    /** Sets how long an attempt may run, counted from its claim. The default is 60 seconds. */
+    public Builder timeout(Duration timeout) {
+      this.timeout = within("timeout", timeout, MIN_TIME, MAX_TIME);
+      return this;
+    }
+
+    /** Sets how long a duplicate waits for a running call's outcome. The default is 5 seconds. */
+    public Builder duplicateWait(Duration wait) {
+      this.duplicateWait = within("wait", wait, Duration.ZERO, MAX_TIME);
+      return this;
+    }
+
+    /**
+     * Sets how long a finished operation is kept. A retry after that runs again, so it must outlast
+     * every client's retries. The default is 24 hours.
+     */
+    public Builder retention(Duration retention) {
+      this.retention = within("retention", retention, MIN_TIME, MAX_RETENTION);
+      return this;
+    }
+
+    /**
+     * Sets how long a call waits for each of the ledger's own steps: its claim, its commit, and its
+     * outcome or fence. The default is 5 seconds.
+     */
+    public Builder databaseTimeout(Duration timeout) {
+      this.databaseTimeout = within("database timeout", timeout, MIN_TIME, MAX_TIME);
+      return this;
+    }
+
+    /**
+     * Sets the largest response that is stored. A larger one rolls a {@code TRANSACTIONAL} attempt
+     * back; an {@code EXTERNAL} one is sent once and recorded without it. The default is 4 MiB.
+     */
+    public Builder maxResponseBytes(int bytes) {
+      this.maxResponseBytes = within("stored response limit", bytes, 0, MAX_STORED_BYTES);
+      return this;
+    }
+
+    /**
+     * Sets how much of an answer's headers, trailers and status message is stored. An answer with
+     * more is treated like one whose response is too large. The default is 8 KiB.
+     */
+    public Builder maxMetadataBytes(int bytes) {
+      this.maxMetadataBytes = within("stored metadata limit", bytes, 0, MAX_STORED_BYTES);
+      return this;
+    }
+
+    /**
+     * Sets how many keyed calls may be running or waiting; more get {@code OVERLOADED}. Duplicates
+     * of one call may take a quarter of them. The default is 1,024.
+     */
+    public Builder maxCalls(int calls) {
+      this.maxCalls = within("limit on calls", calls, 1, 1_000_000);
+      return this;
+    }
+
+    /**
+     * Sets how many bytes of requests those calls may hold together; more get {@code OVERLOADED}.
+     * The default is 32 MiB.
+     */
+    public Builder maxBufferedBytes(long bytes) {
+      this.maxBufferedBytes = within("limit on buffered bytes", bytes, 1L, Long.MAX_VALUE / 2);
+      return this;
+    }
+
+    /**
+     * Has {@code reconciler} settle a method's unknowns.
+     *
+     * @param method such as {@code pkg.Service/Method}
+     */
+    public Builder reconciler(String method, Reconciler reconciler) {
+      reconcilers.put(Identity.methodName(method), Objects.requireNonNull(reconciler));
+      return this;
+    }
+
+    /**
+     * Connects, prepares the schema and starts the ledger's threads.
+     *
+     * @throws LedgerException if the database cannot be used, its schema does not suit this
+     *     version, or the data source for transactions reaches another database
+     */
+    public PostgresLedger start() {
+      Settings settings =
+          new Settings(
+              lease,
+              timeout,
+              duplicateWait,
+              retention,
+              databaseTimeout,
+              maxResponseBytes,
+              maxMetadataBytes,
+              maxCalls,
+              maxBufferedBytes);
+      PostgresStore store =
+          new PostgresStore(url, credentials, schema, migrate, transactions, settings);
+      try {
+        return new PostgresLedger(
+            new Engine(store.instance(), settings, store.storage(), reconcilers, store::metrics),
+            store);
+      } catch (RuntimeException e) {
+        store.close();
+        throw e;
+      }
+    }
+
+    private static <T extends Comparable<T>> T within(String name, T value, T min, T max) {
+      if (value.compareTo(min) < 0 || value.compareTo(max) > 0) {
+        throw new IllegalArgumentException(
+            "the %s must be from %s to %s, not %s"
+                .formatted(name, show(min), show(max), show(value)));
+      }
+      return value;
+    }
+
+    private static String show(Object value) {
+      if (value instanceof Duration time) {
+        return time.toDays() > 0 ? time.toDays() + "d" : time.toMillis() + "ms";
+      }
+      return value.toString();
+    }
+  }
+}

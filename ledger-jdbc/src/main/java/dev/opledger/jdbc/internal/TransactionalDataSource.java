@@ -1,0 +1,105 @@
+package dev.opledger.jdbc.internal;
+
+import dev.opledger.internal.Metrics;
+import dev.opledger.internal.OwnedAttempt;
+import java.io.PrintWriter;
+import java.sql.Connection;
+import java.sql.SQLException;
+import java.sql.SQLFeatureNotSupportedException;
+import java.time.Duration;
+import java.util.function.Supplier;
+import java.util.logging.Logger;
+import javax.sql.DataSource;
+import org.jspecify.annotations.Nullable;
+
+/** Hands out the one connection of the {@code TRANSACTIONAL} attempt bound to the thread. */
+final class TransactionalDataSource implements DataSource {
+  private static final String COMMIT =
+      "SELECT ${schema}.commit_attempt(?, ?, ?, ?, ?, ?, ?, ?);COMMIT";
+
+  final DataSource application;
+  final String commitSql;
+  final Duration databaseTimeout;
+  final Supplier<Metrics> metrics;
+  private final int serverVersion;
+
+  TransactionalDataSource(
+      DataSource application,
+      Schema schema,
+      int serverVersion,
+      Duration databaseTimeout,
+      Supplier<Metrics> metrics) {
+    this.application = application;
+    this.commitSql = schema.qualify(COMMIT);
+    this.serverVersion = serverVersion;
+    this.databaseTimeout = databaseTimeout;
+    this.metrics = metrics;
+  }
+
+  /**
+   * Has the server end a transaction whose host has vanished, and with it its locks. Unlike a
+   * query, SET takes no snapshot, so the handler can still choose its isolation level.
+   */
+  String timeLimitSql(long millis) {
+    return serverVersion >= Database.TRANSACTION_TIMEOUT_SINCE
+        ? "SET LOCAL transaction_timeout = " + millis
+        : "SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d"
+            .formatted(millis, millis);
+  }
+
+  @Override
+  public Connection getConnection() throws SQLException {
+    if (OwnedAttempt.isActive()
+        && OwnedAttempt.current().transaction() instanceof HandlerTransaction transaction
+        && transaction.belongsTo(this)) {
+      return ConnectionGuard.handleOn(transaction);
+    }
+    throw new SQLException(
+        "no TRANSACTIONAL attempt is bound to this thread: register the method as transactional,"
+            + " and use Attempt.wrap for work on other threads",
+        HandlerTransaction.INVALID_STATE);
+  }
+
+  @Override
+  public Connection getConnection(String user, String password) throws SQLException {
+    throw new SQLFeatureNotSupportedException("an attempt has one connection, with one user");
+  }
+
+  @Override
+  public @Nullable PrintWriter getLogWriter() {
+    return null;
+  }
+
+  @Override
+  public void setLogWriter(@Nullable PrintWriter out) throws SQLException {
+    throw new SQLFeatureNotSupportedException();
+  }
+
+  @Override
+  public int getLoginTimeout() {
+    return 0;
+  }
+
+  @Override
+  public void setLoginTimeout(int seconds) throws SQLException {
+    throw new SQLFeatureNotSupportedException();
+  }
+
+  @Override
+  public Logger getParentLogger() throws SQLFeatureNotSupportedException {
+    throw new SQLFeatureNotSupportedException();
+  }
+
+  @Override
+  public <T> T unwrap(Class<T> type) throws SQLException {
+    if (!isWrapperFor(type)) {
+      throw new SQLException("not a wrapper for " + type.getName());
+    }
+    return type.cast(this);
+  }
+
+  @Override
+  public boolean isWrapperFor(Class<?> type) {
+    return type.isInstance(this);
+  }
+}

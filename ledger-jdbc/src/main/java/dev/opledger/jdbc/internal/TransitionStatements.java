@@ -1,0 +1,99 @@
+package dev.opledger.jdbc.internal;
+
+import dev.opledger.internal.Identity;
+import dev.opledger.internal.Token;
+import dev.opledger.internal.TransactionResult;
+import dev.opledger.internal.Transition;
+import dev.opledger.jdbc.internal.Database.Query;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+
+/**
+ * What an owner writes outside a handler's transaction: outcomes, releases, fences and unknowns.
+ */
+final class TransitionStatements {
+  private static final Query APPLY =
+      new Query(
+          "outcome",
+          true,
+          """
+          UPDATE ${schema}.operation o
+          SET state = t.state::${schema}.state, outcome = nullif(t.outcome, ''),
+            outcome_reference = nullif(t.reference, ''), cause = nullif(t.cause, ''),
+            owner_ended = t.ended, actor = NULL,
+            complete_time = CASE WHEN t.state <> 'COMPLETION_UNKNOWN' THEN now() END,
+            expire_time = CASE WHEN t.state <> 'COMPLETION_UNKNOWN'
+              THEN now() + o.retention_millis * interval '1 millisecond' END
+          FROM unnest(
+              ?::bytea[], ?::bytea[], ?::text[], ?::bigint[], ?::bigint[], ?::integer[],
+              ?::text[], ?::bytea[], ?::text[], ?::text[], ?::boolean[]) WITH ORDINALITY
+            AS t(key_hash, caller, method, instance, call, sending,
+              state, outcome, reference, cause, ended, position)
+          WHERE o.key_hash = t.key_hash AND o.caller = t.caller AND o.method = t.method
+            AND o.owner_instance = t.instance AND o.owner_call = t.call
+            AND o.owner_sending = t.sending
+            AND CASE o.state
+              WHEN 'IN_PROGRESS' THEN true
+              WHEN 'COMPLETION_UNKNOWN' THEN
+                t.ended AND (t.state <> 'COMPLETION_UNKNOWN' OR NOT o.owner_ended)
+              ELSE false END
+          RETURNING t.position
+          """);
+
+  /** The lock keeps the purge from taking the row and leaving its event behind. */
+  private static final Query CONTRADICTION =
+      new Query(
+          "history",
+          true,
+          """
+          INSERT INTO ${schema}.event (key_hash, caller, method, attempt, state, actor, detail)
+          SELECT key_hash, caller, method, attempt, state, ?, ? FROM ${schema}.operation
+          WHERE key_hash = ? AND caller = ? AND method = ? FOR KEY SHARE
+          RETURNING id
+          """);
+
+  private final Database database;
+  private final long instance;
+
+  TransitionStatements(Database database, long instance) {
+    this.database = database;
+    this.instance = instance;
+  }
+
+  TransactionResult<List<Boolean>> apply(List<Transition> transitions) {
+    boolean[] ended = new boolean[transitions.size()];
+    for (int i = 0; i < ended.length; i++) {
+      ended[i] = transitions.get(i).ownerEnded();
+    }
+    List<Object> parameters = new ArrayList<>();
+    parameters.addAll(Columns.identities(transitions, Transition::identity));
+    parameters.addAll(Columns.tokens(transitions, Transition::token));
+    parameters.add(Columns.texts(transitions, transition -> transition.to().name()));
+    parameters.add(Columns.bytes(transitions, transition -> Columns.orNone(transition.outcome())));
+    parameters.add(Columns.texts(transitions, Transition::reference));
+    parameters.add(Columns.texts(transitions, Transition::cause));
+    parameters.add(ended);
+    return database
+        .run(APPLY, row -> row.getInt(1), parameters.toArray())
+        .map(
+            positions -> {
+              List<Boolean> matched = new ArrayList<>(Collections.nCopies(ended.length, false));
+              positions.forEach(position -> matched.set(position - 1, true));
+              return matched;
+            });
+  }
+
+  TransactionResult<Boolean> recordContradiction(Identity identity, String detail) {
+    return database
+        .run(
+            CONTRADICTION,
+            row -> true,
+            Token.actor(instance),
+            detail,
+            identity.keyHash().bytes(),
+            identity.caller().bytes(),
+            identity.method())
+        .map(rows -> !rows.isEmpty());
+  }
+}
