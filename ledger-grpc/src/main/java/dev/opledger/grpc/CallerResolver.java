@@ -1,0 +1,64 @@
+package dev.opledger.grpc;
+
+import dev.opledger.grpc.internal.Headers;
+import dev.opledger.grpc.internal.PeerIdentity;
+import io.grpc.Context;
+import io.grpc.Metadata;
+import io.grpc.ServerCall;
+import java.util.Iterator;
+import java.util.Optional;
+
+/**
+ * Names the caller of a keyed call. Two callers may use one key and never see each other's outcome.
+ *
+ * <p>The name must be authenticated, because a replay never reaches the handler or any interceptor
+ * behind the ledger. It must be stable: a user or service id, never a token, so that a refreshed
+ * token is the same caller. Only its hash is stored.
+ *
+ * <p>Called on gRPC's threads, in the call's {@code Context}, and concurrently.
+ */
+@FunctionalInterface
+public interface CallerResolver {
+  /** Returns the caller. Nothing, an empty name or an exception gives {@code CALLER_UNKNOWN}. */
+  Optional<String> resolve(ServerCall<?, ?> call, Metadata headers);
+
+  /**
+   * The verified client certificate's first URI name, such as a SPIFFE id; else its subject, in RFC
+   * 2253 form; else its first DNS name.
+   */
+  static CallerResolver fromMutualTls() {
+    return (call, headers) -> PeerIdentity.of(call.getAttributes());
+  }
+
+  /** The value that an authenticating interceptor, run before the ledger, put in the context. */
+  static CallerResolver fromContext(Context.Key<String> key) {
+    return (call, headers) -> Optional.ofNullable(key.get());
+  }
+
+  /**
+   * The value of a header that appears exactly once. Use it only behind a gateway that
+   * authenticates the client and overwrites the header.
+   *
+   * @throws IllegalArgumentException if {@code name} is not the name of a text header
+   */
+  static CallerResolver fromTrustedHeader(String name) {
+    Metadata.Key<String> key = Headers.ascii(name);
+    return (call, headers) -> {
+      Iterable<String> all = headers.getAll(key);
+      if (all == null) {
+        return Optional.empty();
+      }
+      Iterator<String> values = all.iterator();
+      String first = values.next().strip();
+      // gRPC turns every byte outside ASCII into U+FFFD, which would merge different callers.
+      return values.hasNext() || first.indexOf('\uFFFD') >= 0
+          ? Optional.empty()
+          : Optional.of(first);
+    };
+  }
+
+  /** One caller, named {@code single}: whoever knows a key and its request gets its outcome. */
+  static CallerResolver singleCaller() {
+    return (call, headers) -> Optional.of("single");
+  }
+}

@@ -1,0 +1,90 @@
+package dev.opledger.grpc.internal;
+
+import com.google.protobuf.Any;
+import com.google.protobuf.InvalidProtocolBufferException;
+import com.google.rpc.ErrorInfo;
+import dev.opledger.Effect;
+import dev.opledger.Reason;
+import dev.opledger.internal.Ending;
+import dev.opledger.internal.OperationId;
+import dev.opledger.internal.Outcome;
+import io.grpc.Metadata;
+import io.grpc.Status;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/** What a handler's status says about its effect. */
+final class Endings {
+  /** Another ledger's answers whose code looks definite although work has run or is running. */
+  private static final Set<String> UNSETTLING =
+      Set.of(
+          Reason.IN_PROGRESS.name(),
+          Reason.COMPLETION_UNKNOWN.name(),
+          Reason.APPLIED_WITHOUT_RESPONSE.name());
+
+  /**
+   * What the ledger's own metadata says in a handler's trailers.
+   *
+   * @param notApplied they name this very operation as not applied
+   * @param passedOn they are another ledger's word that its operation has run or may have
+   */
+  record Signs(boolean notApplied, boolean passedOn) {}
+
+  private Endings() {}
+
+  static Signs readSigns(Metadata trailers, OperationId id) {
+    String reason = trailers.get(Headers.REASON);
+    return new Signs(
+        id.text().equals(trailers.get(Headers.NOT_APPLIED)),
+        (reason != null && UNSETTLING.contains(reason))
+            || hasUnsettlingDetail(trailers.get(Errors.DETAILS)));
+  }
+
+  static Ending of(MethodPolicy policy, Status status, Signs signs, Outcome outcome) {
+    if (status.isOk()) {
+      return new Ending.Definite(outcome);
+    }
+    if (status.getCause() instanceof NeverSentException neverSent) {
+      return new Ending.NeverSent(String.valueOf(neverSent.getMessage()));
+    }
+    String cause = "the handler ended with " + status.getCode();
+    if (signs.notApplied()) {
+      return new Ending.NoEffect(cause + ", declared as not applied");
+    }
+    if (signs.passedOn()) {
+      return new Ending.Failed(cause + ", passed on from another ledger");
+    }
+    if (policy.notAppliedCodes().contains(status.getCode())) {
+      return new Ending.NoEffect(cause + ", a not-applied code");
+    }
+    return switch (status.getCode()) {
+      case INVALID_ARGUMENT, NOT_FOUND, ALREADY_EXISTS, FAILED_PRECONDITION, OUT_OF_RANGE ->
+          new Ending.Definite(outcome);
+      // A retry may well succeed, but only a rollback proves that it is safe.
+      case ABORTED, UNAUTHENTICATED, PERMISSION_DENIED, UNIMPLEMENTED ->
+          policy.effect() == Effect.EXTERNAL
+              ? new Ending.Definite(outcome)
+              : new Ending.Failed(cause);
+      default -> new Ending.Failed(cause);
+    };
+  }
+
+  private static boolean hasUnsettlingDetail(byte @Nullable [] details) {
+    if (details == null) {
+      return false;
+    }
+    try {
+      for (Any detail : com.google.rpc.Status.parseFrom(details).getDetailsList()) {
+        if (detail.is(ErrorInfo.class)) {
+          ErrorInfo info = detail.unpack(ErrorInfo.class);
+          if (info.getDomain().equals(Errors.DOMAIN) && UNSETTLING.contains(info.getReason())) {
+            return true;
+          }
+        }
+      }
+      return false;
+    } catch (InvalidProtocolBufferException notALedgers) {
+      return false;
+    }
+  }
+}
