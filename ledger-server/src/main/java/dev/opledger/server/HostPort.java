@@ -1,0 +1,39 @@
+package dev.opledger.server;
+
+import java.net.InetSocketAddress;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import picocli.CommandLine.TypeConversionException;
+
+/** A flag value of the form {@code HOST:PORT}. An IPv6 host keeps its brackets. */
+public record HostPort(String host, int port) {
+  private static final Pattern FORM = Pattern.compile("(\\[[0-9a-fA-F:.]+]|[\\w.-]*):([0-9]{1,5})");
+
+  /** Reads {@code HOST:PORT}, where no host means every interface. */
+  static HostPort parse(String text) {
+    Matcher form = FORM.matcher(text.strip());
+    if (!form.matches() || Integer.parseInt(form.group(2)) > 65_535) {
+      throw new TypeConversionException(
+          "'" + text + "' is not HOST:PORT, such as 127.0.0.1:50051 or [::1]:50051");
+    }
+    String host = form.group(1).isEmpty() ? "0.0.0.0" : form.group(1);
+    return new HostPort(host, Integer.parseInt(form.group(2)));
+  }
+
+  InetSocketAddress resolve(String flag) {
+    InetSocketAddress address = new InetSocketAddress(host, port);
+    if (address.isUnresolved()) {
+      throw new StartupException("Cannot listen on " + this + " (" + flag + "): unknown host");
+    }
+    return address;
+  }
+
+  HostPort withPort(int boundPort) {
+    return new HostPort(host, boundPort);
+  }
+
+  @Override
+  public String toString() {
+    return host + ":" + port;
+  }
+}

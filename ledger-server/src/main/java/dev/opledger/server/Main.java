@@ -1,0 +1,116 @@
+package dev.opledger.server;
+
+import java.time.Duration;
+import java.util.Locale;
+import java.util.ResourceBundle;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.LoggerFactory;
+import picocli.CommandLine;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.ExitCode;
+import picocli.CommandLine.IVersionProvider;
+import picocli.CommandLine.Model.ArgSpec;
+import picocli.CommandLine.Model.OptionSpec;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.ParseResult;
+import picocli.CommandLine.ScopeType;
+import picocli.CommandLine.UnmatchedArgumentException;
+
+/**
+ * The {@code opledger} command. A mistake in the flags ends it with code 2 and any other failure to
+ * start with code 1, each with one line on standard error.
+ */
+@Command(
+    name = "opledger",
+    description = "Makes gRPC calls safe to retry.",
+    subcommands = {DemoCommand.class, ServeCommand.class, SchemaCommand.class},
+    scope = ScopeType.INHERIT,
+    mixinStandardHelpOptions = true,
+    versionProvider = Main.Version.class,
+    showDefaultValues = true,
+    sortOptions = false,
+    abbreviateSynopsis = true,
+    usageHelpWidth = 100,
+    footer = {
+      "",
+      "Every flag can also come from the environment: --data-dir is OPLEDGER_DATA_DIR.",
+      "Durations are written like 500ms, 10s, 5m, 24h or 7d."
+    })
+public final class Main {
+  private Main() {}
+
+  public static void main(String[] arguments) {
+    System.exit(commandLine().execute(arguments));
+  }
+
+  static CommandLine commandLine() {
+    return new CommandLine(new Main())
+        .registerConverter(Duration.class, Quantities::duration)
+        .registerConverter(HostPort.class, HostPort::parse)
+        .registerConverter(DatabaseUrl.class, DatabaseUrl::parse)
+        .setCaseInsensitiveEnumValuesAllowed(true)
+        .setExpandAtFiles(false)
+        .setUsageHelpLongOptionsMaxWidth(30)
+        .setDefaultValueProvider(Main::fromEnvironment)
+        .setParameterExceptionHandler(Main::reportBadFlag)
+        .setExecutionExceptionHandler(Main::reportFailure);
+  }
+
+  private static @Nullable String fromEnvironment(ArgSpec argument) {
+    if (!(argument instanceof OptionSpec flag) || flag.usageHelp() || flag.versionHelp()) {
+      return null;
+    }
+    String value = System.getenv(variable(flag));
+    return value == null || value.isBlank() ? null : value;
+  }
+
+  private static String variable(OptionSpec flag) {
+    return "OPLEDGER_" + flag.longestName().substring(2).replace('-', '_').toUpperCase(Locale.ROOT);
+  }
+
+  private static int reportBadFlag(ParameterException failure, String[] arguments) {
+    String problem = String.valueOf(failure.getMessage());
+    if (failure instanceof UnmatchedArgumentException unmatched) {
+      problem = describe(unmatched);
+    } else if (failure.getArgSpec() instanceof OptionSpec flag
+        && failure.getValue() != null
+        && failure.getValue().equals(fromEnvironment(flag))) {
+      problem += " (set by " + variable(flag) + ")";
+    }
+    CommandLine command = failure.getCommandLine();
+    report(command, problem + "; see '" + command.getCommandSpec().qualifiedName() + " --help'");
+    return ExitCode.USAGE;
+  }
+
+  /** Names no value, since the value of a mistyped flag may be a password. */
+  private static String describe(UnmatchedArgumentException failure) {
+    String first = failure.getUnmatched().get(0);
+    if (first.startsWith("-")) {
+      return "Unknown flag " + first.replaceFirst("(?s)[=\\s].*", "");
+    }
+    return failure.getCommandLine().getParent() == null
+        ? "Unknown command '" + first + "'"
+        : "A value is not preceded by its flag";
+  }
+
+  private static int reportFailure(Exception failure, CommandLine command, ParseResult flags) {
+    LoggerFactory.getLogger(Main.class).debug("Could not start", failure);
+    report(
+        command, failure instanceof StartupException ? failure.getMessage() : failure.toString());
+    return ExitCode.SOFTWARE;
+  }
+
+  private static void report(CommandLine command, @Nullable String problem) {
+    String line = String.valueOf(problem).strip().replaceAll("\\s*\\R\\s*", " ");
+    command.getErr().println("opledger: " + DatabaseUrl.hidePasswords(line));
+  }
+
+  static final class Version implements IVersionProvider {
+    @Override
+    public String[] getVersion() {
+      return new String[] {
+        "opledger " + ResourceBundle.getBundle("dev.opledger.server.build").getString("version")
+      };
+    }
+  }
+}
