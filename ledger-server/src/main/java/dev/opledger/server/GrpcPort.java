@@ -22,8 +22,7 @@ final class GrpcPort implements AutoCloseable {
     try {
       server.start();
     } catch (IOException e) {
-      throw new StartupException(
-          "Cannot listen on " + requested + " (" + flag + ")", Throwables.getRootCause(e));
+      throw requested.cannotListen(flag, Throwables.getRootCause(e));
     }
     address = requested.withPort(server.getPort());
   }

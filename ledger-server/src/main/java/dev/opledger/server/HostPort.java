@@ -1,6 +1,8 @@
 package dev.opledger.server;
 
+import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.net.Socket;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import picocli.CommandLine.TypeConversionException;
@@ -26,6 +28,20 @@ public record HostPort(String host, int port) {
       throw new StartupException("Cannot listen on " + this + " (" + flag + "): unknown host");
     }
     return address;
+  }
+
+  /** Fails if the port is taken now. Nothing can connect meanwhile, since this never listens. */
+  void requireFree(String flag) {
+    try (Socket socket = new Socket()) {
+      socket.setReuseAddress(true);
+      socket.bind(resolve(flag));
+    } catch (IOException e) {
+      throw cannotListen(flag, e);
+    }
+  }
+
+  StartupException cannotListen(String flag, Throwable cause) {
+    return new StartupException("Cannot listen on " + this + " (" + flag + ")", cause);
   }
 
   HostPort withPort(int boundPort) {

@@ -46,6 +46,7 @@ final class Instance {
     ServerBuilder<?> serviceServer = ports.serviceServer();
     ServerBuilder<?> adminServer = ports.adminServer();
     AdminAccess access = new AdminAccess(ports.adminTokenFile);
+    ports.requireFreePorts();
 
     PostgresLedger ledger = startLedger();
     Health health = resources.add(new Health(ledger::isHealthy));

@@ -49,6 +49,8 @@ public final class Main {
         .registerConverter(HostPort.class, HostPort::parse)
         .registerConverter(DatabaseUrl.class, DatabaseUrl::parse)
         .setCaseInsensitiveEnumValuesAllowed(true)
+        // Otherwise a "$$" or "${" in a password from the environment would be rewritten.
+        .setInterpolateVariables(false)
         .setExpandAtFiles(false)
         .setUsageHelpLongOptionsMaxWidth(30)
         .setDefaultValueProvider(Main::fromEnvironment)

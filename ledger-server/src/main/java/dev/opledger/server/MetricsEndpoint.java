@@ -24,7 +24,7 @@ final class MetricsEndpoint implements AutoCloseable {
     try {
       server = HttpServer.create(address.resolve("--metrics-listen"), 0);
     } catch (IOException e) {
-      throw new StartupException("Cannot listen on " + address + " (--metrics-listen)", e);
+      throw address.cannotListen("--metrics-listen", e);
     }
     server.createContext("/metrics", exchange -> scrape(exchange, registry));
     server.setExecutor(executor);

@@ -74,6 +74,14 @@ final class PortOptions {
               + " goes into the history.%n  Default: none is required")
   @Nullable Path adminTokenFile;
 
+  void requireFreePorts() {
+    listen.requireFree("--listen");
+    adminListen.requireFree("--admin-listen");
+    if (metricsListen != null) {
+      metricsListen.requireFree("--metrics-listen");
+    }
+  }
+
   NettyServerBuilder serviceServer() {
     return server(listen.resolve("--listen"), "--tls-client-ca", tlsClientCa);
   }

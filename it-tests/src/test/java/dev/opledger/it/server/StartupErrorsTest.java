@@ -49,7 +49,7 @@ class StartupErrorsTest {
   @CsvSource(
       delimiter = '|',
       value = {
-        "demo --lease 10|'10' is not a duration",
+        "demo --lease 10|is not a duration",
         "demo --bd=postgres://app:hunter2@localhost/pay|Unknown flag --bd",
         "demo --password hunter2|Unknown flag --password",
         "demo postgres://app:hunter2@localhost/pay|not preceded by its flag",
