@@ -49,8 +49,6 @@ public final class Main {
         .registerConverter(HostPort.class, HostPort::parse)
         .registerConverter(DatabaseUrl.class, DatabaseUrl::parse)
         .setCaseInsensitiveEnumValuesAllowed(true)
-        // Otherwise a "$$" or "${" in a password from the environment would be rewritten.
-        .setInterpolateVariables(false)
         .setExpandAtFiles(false)
         .setUsageHelpLongOptionsMaxWidth(30)
         .setDefaultValueProvider(Main::fromEnvironment)
@@ -63,7 +61,8 @@ public final class Main {
       return null;
     }
     String value = System.getenv(variable(flag));
-    return value == null || value.isBlank() ? null : value;
+    // picocli expands variables in a default, which would rewrite a password with a dollar sign.
+    return value == null || value.isBlank() ? null : value.replace("$", "$$");
   }
 
   private static String variable(OptionSpec flag) {
@@ -76,7 +75,7 @@ public final class Main {
       problem = describe(unmatched);
     } else if (failure.getArgSpec() instanceof OptionSpec flag
         && failure.getValue() != null
-        && failure.getValue().equals(fromEnvironment(flag))) {
+        && failure.getValue().equals(System.getenv(variable(flag)))) {
       problem += " (set by " + variable(flag) + ")";
     }
     CommandLine command = failure.getCommandLine();
