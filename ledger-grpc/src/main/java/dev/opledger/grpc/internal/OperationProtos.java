@@ -83,7 +83,8 @@ final class OperationProtos {
       responseType
           .get()
           .flatMap(type -> ResponseJson.fromBytes(body, type))
-          .ifPresentOrElse(proto::setResponse, () -> proto.setResponseBytes(ByteString.copyFrom(body)));
+          .ifPresentOrElse(
+              proto::setResponse, () -> proto.setResponseBytes(ByteString.copyFrom(body)));
     }
     return proto.build();
   }
@@ -94,7 +95,11 @@ final class OperationProtos {
 
   private static void copy(@Nullable Instant time, Consumer<Timestamp> field) {
     if (time != null) {
-      field.accept(Timestamp.newBuilder().setSeconds(time.getEpochSecond()).setNanos(time.getNano()).build());
+      field.accept(
+          Timestamp.newBuilder()
+              .setSeconds(time.getEpochSecond())
+              .setNanos(time.getNano())
+              .build());
     }
   }
 }

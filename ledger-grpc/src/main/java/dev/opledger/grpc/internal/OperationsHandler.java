@@ -56,7 +56,8 @@ public final class OperationsHandler extends OperationsGrpc.OperationsImplBase {
   }
 
   @Override
-  public void resolveOperation(ResolveOperationRequest request, StreamObserver<Operation> observer) {
+  public void resolveOperation(
+      ResolveOperationRequest request, StreamObserver<Operation> observer) {
     answer(observer, () -> show(resolve(request)));
   }
 
@@ -97,7 +98,9 @@ public final class OperationsHandler extends OperationsGrpc.OperationsImplBase {
       throw invalid("page_size", "it is negative");
     }
     int size =
-        request.getPageSize() == 0 ? DEFAULT_PAGE_SIZE : Math.min(request.getPageSize(), MAX_PAGE_SIZE);
+        request.getPageSize() == 0
+            ? DEFAULT_PAGE_SIZE
+            : Math.min(request.getPageSize(), MAX_PAGE_SIZE);
 
     // One row more than the page tells whether there is a next page.
     var found = engine.inspection().list(filter, after, size + 1);
@@ -105,7 +108,8 @@ public final class OperationsHandler extends OperationsGrpc.OperationsImplBase {
     found.stream().limit(size).map(OperationProtos::summary).forEach(page::addOperations);
     if (found.size() > size) {
       var last = found.get(size - 1);
-      page.setNextPageToken(PageToken.encode(new Position(last.claimTime(), last.identity()), filter));
+      page.setNextPageToken(
+          PageToken.encode(new Position(last.claimTime(), last.identity()), filter));
     }
     return page.build();
   }
@@ -161,7 +165,9 @@ public final class OperationsHandler extends OperationsGrpc.OperationsImplBase {
     }
     Descriptor known =
         type.orElseThrow(
-            () -> invalid("response", "this method's descriptor is not known here; send response_bytes"));
+            () ->
+                invalid(
+                    "response", "this method's descriptor is not known here; send response_bytes"));
     return finding.withResponse(
         checked("response", () -> ResponseJson.toBytes(request.getResponse(), known)));
   }

@@ -65,7 +65,8 @@ final class PageToken {
     String listing =
         "%s %s %s %s".formatted(filter.keyHash(), filter.caller(), filter.state(), filter.method());
     Hash hash =
-        Hash.sha256(Arrays.copyOfRange(token, CHECKSUM_BYTES, token.length), listing.getBytes(UTF_8));
+        Hash.sha256(
+            Arrays.copyOfRange(token, CHECKSUM_BYTES, token.length), listing.getBytes(UTF_8));
     return Arrays.copyOf(hash.bytes(), CHECKSUM_BYTES);
   }
 

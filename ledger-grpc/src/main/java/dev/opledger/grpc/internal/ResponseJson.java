@@ -34,7 +34,8 @@ final class ResponseJson {
       return Optional.empty();
     }
     try {
-      String json = JsonFormat.printer().usingTypeRegistry(registry(type)).print(parse(response, type));
+      String json =
+          JsonFormat.printer().usingTypeRegistry(registry(type)).print(parse(response, type));
       Value.Builder value = Value.newBuilder();
       JsonFormat.parser().merge(json, value);
       // A Value nests deeper than its message did; this fails where the client's parser would.
@@ -91,7 +92,9 @@ final class ResponseJson {
           "the number " + number + " may have lost digits on its way here; write it in quotes");
     }
     // The parser takes a number for a string field, where 42 must not become "42.0".
-    return number == Math.rint(number) ? new JsonPrimitive((long) number) : new JsonPrimitive(number);
+    return number == Math.rint(number)
+        ? new JsonPrimitive((long) number)
+        : new JsonPrimitive(number);
   }
 
   /** What an {@code Any} may hold: the types of the response's file and of the files it imports. */
@@ -103,7 +106,9 @@ final class ResponseJson {
     String complaint = String.valueOf(e.getMessage());
     return new IllegalArgumentException(
         "it is not a %s: %s"
-            .formatted(type.getFullName(), complaint.substring(0, Math.min(complaint.length(), MAX_COMPLAINT_LENGTH))),
+            .formatted(
+                type.getFullName(),
+                complaint.substring(0, Math.min(complaint.length(), MAX_COMPLAINT_LENGTH))),
         e);
   }
 }
