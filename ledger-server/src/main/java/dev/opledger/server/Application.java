@@ -1,5 +1,6 @@
 package dev.opledger.server;
 
+import dev.opledger.grpc.OperationsService;
 import dev.opledger.jdbc.PostgresLedger;
 import io.grpc.ServerBuilder;
 
@@ -14,6 +15,9 @@ interface Application {
 
   /** Adds the services, their interceptor and reflection. The instance adds health. */
   void mount(ServerBuilder<?> server, PostgresLedger ledger);
+
+  /** Tells the admin port how to show and read the services' responses as JSON. */
+  default void describeTo(OperationsService.Builder operations) {}
 
   /** Returns text to print once both ports are listening. */
   default String greeting(HostPort service, HostPort admin) {

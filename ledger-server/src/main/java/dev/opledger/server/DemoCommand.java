@@ -7,6 +7,7 @@ import com.zaxxer.hikari.HikariDataSource;
 import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.IdempotencyInterceptor;
+import dev.opledger.grpc.OperationsService;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.demo.Accounts;
 import dev.opledger.server.demo.BankService;
@@ -86,6 +87,11 @@ final class DemoCommand implements Callable<Integer>, Application {
     } catch (IOException e) {
       throw new StartupException("Cannot open the payout log in --data-dir", e);
     }
+  }
+
+  @Override
+  public void describeTo(OperationsService.Builder operations) {
+    operations.services(BankGrpc.getServiceDescriptor());
   }
 
   @Override

@@ -1,9 +1,11 @@
 package dev.opledger.server;
 
 import dev.opledger.LedgerException;
+import dev.opledger.grpc.OperationsService;
 import dev.opledger.jdbc.LedgerMetrics;
 import dev.opledger.jdbc.PostgresLedger;
 import io.grpc.ServerBuilder;
+import io.grpc.ServerInterceptors;
 import io.micrometer.core.instrument.binder.jvm.JvmMemoryMetrics;
 import io.micrometer.core.instrument.binder.jvm.JvmThreadMetrics;
 import io.micrometer.prometheusmetrics.PrometheusConfig;
@@ -51,6 +53,10 @@ final class Instance {
     PostgresLedger ledger = startLedger();
     Health health = resources.add(new Health(ledger::isHealthy));
     application.mount(serviceServer, ledger);
+    OperationsService.Builder operations =
+        OperationsService.builder(ledger).actor(AdminAccess::actor);
+    application.describeTo(operations);
+    adminServer.addService(ServerInterceptors.intercept(operations.build(), access));
     GrpcPort.addReflection(adminServer);
 
     String metrics =
