@@ -31,6 +31,11 @@ public final class MicrometerMetrics implements Metrics {
     this.registry = registry;
     this.purged = registry.counter("opledger.purged");
     this.contradictions = registry.counter("opledger.contradictions");
+    // These start at zero, since an alert on an increase misses a counter that first appears at 1.
+    Stream.of("applied", "not_applied", "superseded")
+        .forEach(settled -> registry.counter("opledger.ambiguous.commits", "settled", settled));
+    Stream.of("released", "completion_unknown")
+        .forEach(state -> registry.counter("opledger.swept", "state", state));
   }
 
   @Override
