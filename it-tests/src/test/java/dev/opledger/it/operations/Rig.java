@@ -1,0 +1,178 @@
+package dev.opledger.it.operations;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import dev.opledger.Command;
+import dev.opledger.Effect;
+import dev.opledger.Ledger;
+import dev.opledger.Result;
+import dev.opledger.demo.v1.BankGrpc;
+import dev.opledger.demo.v1.PayoutResponse;
+import dev.opledger.grpc.OperationsService;
+import dev.opledger.it.support.TestDatabase;
+import dev.opledger.jdbc.PostgresLedger;
+import dev.opledger.server.demo.Accounts;
+import dev.opledger.server.demo.BankService;
+import dev.opledger.server.demo.PayoutLog;
+import dev.opledger.v1.GetOperationRequest;
+import dev.opledger.v1.Operation;
+import dev.opledger.v1.OperationsGrpc;
+import dev.opledger.v1.OperationsGrpc.OperationsBlockingStub;
+import dev.opledger.v1.ResolveOperationRequest;
+import io.grpc.Channel;
+import io.grpc.ManagedChannel;
+import io.grpc.Server;
+import io.grpc.ServerServiceDefinition;
+import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
+import io.grpc.inprocess.InProcessChannelBuilder;
+import io.grpc.inprocess.InProcessServerBuilder;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Path;
+import java.sql.SQLException;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.function.UnaryOperator;
+import javax.sql.DataSource;
+import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
+import org.awaitility.Awaitility;
+import org.awaitility.core.ConditionFactory;
+
+/** One database, and the ledgers, servers and threads that a test starts on it. */
+final class Rig implements AutoCloseable {
+  static final String PAYOUT = "opledger.demo.v1.Bank/Payout";
+
+  final TestDatabase database;
+  final ExecutorService threads = Executors.newCachedThreadPool();
+  private final Deque<AutoCloseable> open = new ArrayDeque<>();
+
+  Rig() {
+    this(TestDatabase.create());
+  }
+
+  Rig(TestDatabase database) {
+    this.database = database;
+    open.push(database);
+  }
+
+  PostgresLedger ledger() {
+    return ledger(builder -> builder);
+  }
+
+  PostgresLedger ledger(UnaryOperator<PostgresLedger.Builder> settings) {
+    PostgresLedger ledger = settings.apply(PostgresLedger.builder(database.url())).start();
+    open.push(ledger);
+    return ledger;
+  }
+
+  OperationsBlockingStub operator(Ledger ledger, String name) {
+    return operator(
+        OperationsService.builder(ledger)
+            .services(BankGrpc.getServiceDescriptor())
+            .actor(() -> name));
+  }
+
+  OperationsBlockingStub operator(OperationsService.Builder service) {
+    return OperationsGrpc.newBlockingStub(serve(service.build().bindService()));
+  }
+
+  Channel serve(ServerServiceDefinition service) {
+    String name = InProcessServerBuilder.generateName();
+    try {
+      Server server = InProcessServerBuilder.forName(name).addService(service).build().start();
+      open.push(server::shutdownNow);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+    ManagedChannel channel = InProcessChannelBuilder.forName(name).build();
+    open.push(channel::shutdownNow);
+    return channel;
+  }
+
+  /** The demo's bank, with its payout log in {@code directory}. */
+  BankService bank(DataSource pool, DataSource transactional, Path directory)
+      throws IOException, SQLException {
+    Accounts accounts = new Accounts(pool, transactional);
+    accounts.createIfMissing();
+    return new BankService(accounts, new PayoutLog(directory));
+  }
+
+  void closeAtEnd(AutoCloseable resource) {
+    open.push(resource);
+  }
+
+  long operations() {
+    return database.queryLong("SELECT count(*) FROM opledger.operation");
+  }
+
+  @Override
+  public void close() throws Exception {
+    threads.shutdownNow();
+    while (!open.isEmpty()) {
+      open.pop().close();
+    }
+  }
+
+  static ConditionFactory eventually() {
+    return Awaitility.await()
+        .pollInSameThread()
+        .pollInterval(Duration.ofMillis(10))
+        .atMost(Duration.ofMinutes(1));
+  }
+
+  static Command command(String key) {
+    return Command.of(Effect.EXTERNAL, "alice", PAYOUT, key, new byte[0]);
+  }
+
+  /** Sends the key with a block that answers with this payout id. */
+  static Result succeed(Ledger ledger, String key, String payoutId) {
+    return ledger.runOnce(
+        command(key),
+        attempt -> PayoutResponse.newBuilder().setPayoutId(payoutId).build().toByteArray());
+  }
+
+  static String unknown(Ledger ledger, String key) {
+    return unknown(ledger, command(key));
+  }
+
+  /** Leaves an unknown whose owner has ended, and returns its id. */
+  static String unknown(Ledger ledger, Command command) {
+    Result result =
+        ledger.runOnce(
+            command,
+            attempt -> {
+              throw new IOException("the provider hung up");
+            });
+    assertThat(result).isInstanceOf(Result.Unknown.class);
+    return result.operationId();
+  }
+
+  static Operation get(OperationsBlockingStub operator, String id) {
+    return operator.getOperation(GetOperationRequest.newBuilder().setId(id).build());
+  }
+
+  static ResolveOperationRequest.Builder finding(Operation operation, boolean applied) {
+    return ResolveOperationRequest.newBuilder()
+        .setId(operation.getId())
+        .setEtag(operation.getEtag())
+        .setFinding(
+            applied
+                ? ResolveOperationRequest.Finding.APPLIED
+                : ResolveOperationRequest.Finding.NOT_APPLIED)
+        .setEvidence("asked the provider");
+  }
+
+  /** Returns the failure's description. */
+  static String assertFails(Status.Code code, ThrowingCallable call) {
+    Throwable thrown = catchThrowable(call);
+    assertThat(thrown).isInstanceOf(StatusRuntimeException.class);
+    Status status = Status.fromThrowable(thrown);
+    assertThat(status.getCode()).as("%s", status).isEqualTo(code);
+    return status.getDescription();
+  }
+}
