@@ -3,14 +3,14 @@ package dev.opledger.it.support;
 import java.util.concurrent.Callable;
 
 /** Lets the helpers of this package be called from lambdas. */
-final class Unchecked {
-  interface Action {
+public final class Unchecked {
+  public interface Action {
     void run() throws Exception;
   }
 
   private Unchecked() {}
 
-  static <T> T get(Callable<T> callable) {
+  public static <T> T get(Callable<T> callable) {
     try {
       return callable.call();
     } catch (RuntimeException e) {
@@ -20,7 +20,7 @@ final class Unchecked {
     }
   }
 
-  static void run(Action action) {
+  public static void run(Action action) {
     get(
         () -> {
           action.run();
