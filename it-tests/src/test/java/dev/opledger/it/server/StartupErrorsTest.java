@@ -25,7 +25,7 @@ class StartupErrorsTest {
   @ParameterizedTest
   @ValueSource(strings = {"--listen", "--admin-listen", "--metrics-listen"})
   void portInUse(String flag) throws Exception {
-    try (ServerSocket taken = new ServerSocket(0, 1, InetAddress.getByName("127.0.0.1"))) {
+    try (ServerSocket taken = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
       String address = "127.0.0.1:" + taken.getLocalPort();
       assertThat(failure(1, "demo", "--db", database.url(), flag, address))
           .contains(address, "(" + flag + ")", "in use");
