@@ -133,7 +133,7 @@ class RetentionTest {
     for (int i = 0; i < 32; i++) {
       String key = "k" + i;
       // The keys come back at times spread around their expiry.
-      long pauseMillis = 80 + 3 * i;
+      long pauseMillis = 80 + 3L * i;
       unknowns.add(
           rig.threads.submit(
               () -> {
