@@ -218,6 +218,10 @@
     <!-- The formatter check and Error Prone on all code; NullAway on main source. -->
     <profile>
       <id>lint</id>
+      <properties>
+        <!-- The compiler stops at the first file with a warning; set this to false to list them all. -->
+        <maven.compiler.failOnWarning>true</maven.compiler.failOnWarning>
+      </properties>
       <build>
         <plugins>
           <plugin>
@@ -236,7 +240,6 @@
             <artifactId>maven-compiler-plugin</artifactId>
             <configuration>
               <showWarnings>true</showWarnings>
-              <failOnWarning>true</failOnWarning>
               <annotationProcessorPaths>
                 <path>
                   <groupId>com.google.errorprone</groupId>

@@ -88,7 +88,7 @@ public final class Relay implements AutoCloseable {
 
   private Relay(int targetPort) throws IOException {
     this.targetPort = targetPort;
-    this.listener = new ServerSocket(0, 512, InetAddress.getByName("127.0.0.1"));
+    this.listener = new ServerSocket(0, 512, InetAddress.getLoopbackAddress());
   }
 
   /** Starts a relay to a loopback port. */

@@ -10,6 +10,7 @@ import java.io.ByteArrayOutputStream;
 import java.io.DataInputStream;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.Socket;
 import java.nio.ByteBuffer;
@@ -52,7 +53,7 @@ final class RelayLink {
       server.setTcpNoDelay(true);
       DataInputStream in = new DataInputStream(new BufferedInputStream(client.getInputStream()));
       relay.awaitPassage();
-      server.connect(new InetSocketAddress("127.0.0.1", relay.targetPort()));
+      server.connect(new InetSocketAddress(InetAddress.getLoopbackAddress(), relay.targetPort()));
       Relay.spawn(this::carryReplies);
       send(startup(in));
       while (!muted) {
@@ -83,7 +84,7 @@ final class RelayLink {
     boolean whole = false;
     while (!whole) {
       ByteBuffer message = readMessage(in);
-      request.write(message.array());
+      request.write(message.array(), message.arrayOffset(), message.limit());
       switch (message.get(0)) {
         case 'P' -> prepared.put(text(message), text(message));
         case 'B' -> {
@@ -187,6 +188,6 @@ final class RelayLink {
       end++;
     }
     message.position(end + 1);
-    return new String(message.array(), start, end - start, UTF_8);
+    return new String(message.array(), message.arrayOffset() + start, end - start, UTF_8);
   }
 }
