@@ -12,9 +12,9 @@ import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.demo.Accounts;
 import dev.opledger.server.demo.BankService;
 import dev.opledger.server.demo.PayoutLog;
-import io.grpc.ServerBuilder;
 import io.grpc.ServerInterceptor;
 import io.grpc.ServerInterceptors;
+import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import java.io.IOException;
 import java.sql.SQLException;
 import java.util.concurrent.Callable;
@@ -67,7 +67,7 @@ final class DemoCommand implements Callable<Integer>, Application {
   }
 
   @Override
-  public void mount(ServerBuilder<?> server, PostgresLedger ledger) {
+  public void mount(NettyServerBuilder server, PostgresLedger ledger) {
     ServerInterceptor idempotency =
         IdempotencyInterceptor.builder(ledger, CallerResolver.singleCaller())
             .transactional(BankGrpc.getTransferMethod())

@@ -11,8 +11,9 @@ import java.util.concurrent.Future;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
+import java.util.function.Supplier;
 
-/** The health service of both ports: serving while the ledger reaches its database. */
+/** The health service of one port. */
 final class Health implements AutoCloseable {
   private static final long PERIOD_MILLIS = 200;
 
@@ -20,8 +21,10 @@ final class Health implements AutoCloseable {
   private final Set<String> services = ConcurrentHashMap.newKeySet();
   private final ScheduledExecutorService timer = Executors.newSingleThreadScheduledExecutor();
   private final BooleanSupplier healthy;
+  private final Supplier<Set<String>> forwardedServices;
 
-  Health(BooleanSupplier healthy) {
+  Health(BooleanSupplier healthy, Supplier<Set<String>> forwardedServices) {
+    this.forwardedServices = forwardedServices;
     this.healthy = healthy;
     services.add(HealthStatusManager.SERVICE_NAME_ALL_SERVICES);
     Future<?> unused =
@@ -39,6 +42,7 @@ final class Health implements AutoCloseable {
   }
 
   private void update() {
+    services.addAll(forwardedServices.get());
     ServingStatus status =
         healthy.getAsBoolean() ? ServingStatus.SERVING : ServingStatus.NOT_SERVING;
     services.forEach(service -> manager.setStatus(service, status));

@@ -6,10 +6,12 @@ import dev.opledger.jdbc.LedgerMetrics;
 import dev.opledger.jdbc.PostgresLedger;
 import io.grpc.ServerBuilder;
 import io.grpc.ServerInterceptors;
+import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.micrometer.core.instrument.binder.jvm.JvmMemoryMetrics;
 import io.micrometer.core.instrument.binder.jvm.JvmThreadMetrics;
 import io.micrometer.prometheusmetrics.PrometheusConfig;
 import io.micrometer.prometheusmetrics.PrometheusMeterRegistry;
+import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -45,14 +47,20 @@ final class Instance {
   private synchronized void start() {
     PortOptions ports = options.ports;
     // Mistakes in these flags show before a database is started or migrated.
-    ServerBuilder<?> serviceServer = ports.serviceServer();
+    NettyServerBuilder serviceServer = ports.serviceServer();
     ServerBuilder<?> adminServer = ports.adminServer();
     AdminAccess access = new AdminAccess(ports.adminTokenFile);
     ports.requireFreePorts();
 
     PostgresLedger ledger = startLedger();
-    Health health = resources.add(new Health(ledger::isHealthy));
     application.mount(serviceServer, ledger);
+    Health health =
+        resources.add(
+            new Health(
+                () -> ledger.isHealthy() && application.isHealthy(),
+                application::forwardedServices));
+    // Operators need their port most while the application is in trouble.
+    Health adminHealth = new Health(ledger::isHealthy, Set::of);
     OperationsService.Builder operations =
         OperationsService.builder(ledger).actor(AdminAccess::actor);
     application.describeTo(operations);
@@ -62,9 +70,10 @@ final class Instance {
     String metrics =
         ports.metricsListen == null ? "off" : startMetrics(ports.metricsListen, ledger);
     GrpcPort admin =
-        resources.add(new GrpcPort(adminServer, health, "--admin-listen", ports.adminListen));
+        resources.add(new GrpcPort(adminServer, adminHealth, "--admin-listen", ports.adminListen));
     GrpcPort service = resources.add(new GrpcPort(serviceServer, health, "--listen", ports.listen));
     resources.add(() -> drain(health, service, ledger));
+    resources.add(adminHealth);
 
     // One write, so that whoever waits for the first line finds the ports too.
     System.out.print(

@@ -135,7 +135,7 @@ final class PortOptions {
     }
   }
 
-  private static InputStream read(String flag, Path file) {
+  static InputStream read(String flag, Path file) {
     try {
       return new ByteArrayInputStream(Files.readAllBytes(file));
     } catch (IOException e) {

@@ -47,6 +47,9 @@ final class Endings {
     if (status.getCause() instanceof NeverSentException neverSent) {
       return new Ending.NeverSent(String.valueOf(neverSent.getMessage()));
     }
+    if (status.getCause() instanceof NoAnswerException noAnswer) {
+      return new Ending.Failed(String.valueOf(noAnswer.getMessage()));
+    }
     String cause = "the handler ended with " + status.getCode();
     if (signs.notApplied()) {
       return new Ending.NoEffect(cause + ", declared as not applied");

@@ -1,0 +1,105 @@
+package dev.opledger.server.proxy;
+
+import com.google.protobuf.CodedInputStream;
+import com.google.protobuf.Descriptors.Descriptor;
+import com.google.protobuf.Descriptors.FieldDescriptor;
+import com.google.protobuf.DynamicMessage;
+import com.google.protobuf.WireFormat;
+import dev.opledger.grpc.internal.CanonicalEncoding;
+import dev.opledger.grpc.internal.RequestReader;
+import dev.opledger.internal.Hash;
+import dev.opledger.internal.RequestDigest;
+import io.grpc.MethodDescriptor;
+import java.io.IOException;
+import java.util.Set;
+import java.util.concurrent.Semaphore;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Digests a request's bytes and, where its type is known, its canonical encoding too. A request
+ * that does not parse, or would cost too much to, is compared by its bytes alone: whether it is
+ * valid is for the upstream to say.
+ */
+final class FrameRequests implements RequestReader {
+  private static final int MAX_VALUES = 100_000;
+  private static final int MAX_DEPTH = 100;
+
+  /** Two bytes on the wire can become a whole object, so size alone does not bound a parse. */
+  private static final int HEAP_BYTES_PER_VALUE = 300;
+
+  private static final int PARSING_HEAP_BYTES = 32 << 20;
+  private static final Semaphore parsingHeap = new Semaphore(PARSING_HEAP_BYTES);
+
+  private final @Nullable Descriptor type;
+
+  FrameRequests(@Nullable Descriptor type) {
+    this.type = type;
+  }
+
+  @Override
+  public <T> Summary summarize(T request, MethodDescriptor.Marshaller<T> marshaller) {
+    byte[] bytes = ((Frame) request).bytes;
+    Hash plain = Hash.sha256(bytes);
+    Hash canonical = type == null ? null : canonical(type, bytes);
+    return new Summary(
+        canonical == null ? RequestDigest.of(plain) : RequestDigest.ofBoth(canonical, plain),
+        bytes.length);
+  }
+
+  private static @Nullable Hash canonical(Descriptor type, byte[] bytes) {
+    try {
+      long values = countValues(CodedInputStream.newInstance(bytes), type, 0);
+      if (values > MAX_VALUES) {
+        return null;
+      }
+      int heap =
+          (int) Math.min(PARSING_HEAP_BYTES, 4L * bytes.length + values * HEAP_BYTES_PER_VALUE);
+      parsingHeap.acquireUninterruptibly(heap);
+      try {
+        DynamicMessage message = DynamicMessage.newBuilder(type).mergeFrom(bytes).buildPartial();
+        return Hash.fromBytes(CanonicalEncoding.sha256(message, Set.of()));
+      } finally {
+        parsingHeap.release(heap);
+      }
+    } catch (IOException | RuntimeException notOfThisType) {
+      return null;
+    }
+  }
+
+  /** An upper bound on the values in a message, found without building any. */
+  private static long countValues(CodedInputStream in, @Nullable Descriptor type, int depth)
+      throws IOException {
+    if (depth > MAX_DEPTH) {
+      throw new IOException("nested too deeply");
+    }
+    long values = 0;
+    for (int tag = in.readTag(); tag != 0 && values <= MAX_VALUES; tag = in.readTag()) {
+      int wireType = WireFormat.getTagWireType(tag);
+      if (wireType == WireFormat.WIRETYPE_END_GROUP) {
+        break;
+      }
+      FieldDescriptor field =
+          type == null ? null : type.findFieldByNumber(WireFormat.getTagFieldNumber(tag));
+      Descriptor nested =
+          field != null && field.getJavaType() == FieldDescriptor.JavaType.MESSAGE
+              ? field.getMessageType()
+              : null;
+      boolean delimited = wireType == WireFormat.WIRETYPE_LENGTH_DELIMITED;
+      values++;
+      if (wireType == WireFormat.WIRETYPE_START_GROUP) {
+        values += countValues(in, nested, depth + 1);
+      } else if (delimited && nested != null) {
+        int outer = in.pushLimit(in.readRawVarint32());
+        values += countValues(in, nested, depth + 1);
+        in.popLimit(outer);
+      } else if (delimited && field != null && field.isPackable()) {
+        int length = in.readRawVarint32();
+        in.skipRawBytes(length);
+        values += length;
+      } else {
+        in.skipField(tag);
+      }
+    }
+    return values;
+  }
+}

@@ -1,0 +1,77 @@
+package dev.opledger.server.proxy;
+
+import com.google.common.util.concurrent.ThreadFactoryBuilder;
+import com.google.protobuf.Descriptors.MethodDescriptor;
+import dev.opledger.Ledger;
+import dev.opledger.internal.Engine;
+import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+
+/** Puts a ledger in front of one upstream. Thread-safe once mounted. Close it after the ledger. */
+public final class Proxy implements AutoCloseable {
+  /** Each may be inflating a message, so their number bounds memory too. */
+  private static final int THREADS = Math.max(4, Runtime.getRuntime().availableProcessors());
+
+  // Apart, so that a wait for a token's key never holds up an answer.
+  private final ExecutorService requestThreads = threads("request");
+  private final ExecutorService answerThreads = threads("answer");
+
+  private final ProxySettings settings;
+  private final Catalog catalog;
+  private final Upstream upstream;
+
+  /** Connects to nothing yet. Throws {@code StartupException} for a file that cannot be used. */
+  public Proxy(ProxySettings settings) {
+    this.settings = settings;
+    this.catalog = new Catalog(settings);
+    this.upstream = new Upstream(settings, catalog, answerThreads);
+  }
+
+  /** Sends the server's unknown methods to the upstream, which need not be running yet. */
+  public void mount(NettyServerBuilder server, Ledger ledger) {
+    Engine engine = Engine.behind(ledger);
+    ProxySettings.Limits limits = settings.limits();
+    Intake intake = new Intake(engine, limits.openCalls());
+    upstream.start();
+    server
+        .executor(requestThreads)
+        .maxInboundMessageSize(limits.requestBytes())
+        .maxInboundMetadataSize(limits.headerBytes())
+        .flowControlWindow(limits.windowBytes())
+        .addStreamTracerFactory(intake)
+        .fallbackHandlerRegistry(new Routes(settings, engine, catalog, upstream, intake));
+  }
+
+  /** Whether the upstream answered its last health check, and did not say NOT_SERVING. */
+  public boolean isUpstreamServing() {
+    return upstream.isServing();
+  }
+
+  /** The names of the upstream's services, as far as they are known. */
+  public Set<String> services() {
+    return Set.copyOf(catalog.services());
+  }
+
+  /** The descriptor of {@code pkg.Service/Method}, if it is known. */
+  public Optional<MethodDescriptor> descriptor(String method) {
+    return Optional.ofNullable(catalog.find(method));
+  }
+
+  /** Leaves the threads to the JVM's exit: the port's last callbacks may still need them. */
+  @Override
+  public void close() {
+    upstream.close();
+  }
+
+  private static ExecutorService threads(String name) {
+    return Executors.newFixedThreadPool(
+        THREADS,
+        new ThreadFactoryBuilder()
+            .setDaemon(true)
+            .setNameFormat("opledger-" + name + "-%d")
+            .build());
+  }
+}

@@ -1,0 +1,160 @@
+package dev.opledger.server.proxy;
+
+import com.google.common.base.Throwables;
+import dev.opledger.server.StartupException;
+import io.grpc.ConnectivityState;
+import io.grpc.ManagedChannel;
+import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
+import io.grpc.health.v1.HealthCheckRequest;
+import io.grpc.health.v1.HealthCheckResponse.ServingStatus;
+import io.grpc.health.v1.HealthGrpc;
+import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
+import java.util.concurrent.Executor;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * The channel to the upstream, and the one thread that looks after it. The thread's health checks
+ * also keep an idle connection alive and find a dead one before a keyed call is lost on it.
+ */
+final class Upstream implements AutoCloseable {
+  private static final Logger log = LoggerFactory.getLogger(Upstream.class);
+  private static final int MAX_ANSWER_METADATA_BYTES = 1 << 20;
+  private static final long CHECK_TIMEOUT_MILLIS = 5_000;
+  private static final long PERIOD_UP_MILLIS = 5_000;
+  private static final long PERIOD_DOWN_MILLIS = 500;
+  private static final long MIN_PERIOD_MILLIS = 100;
+
+  private final ManagedChannel channel;
+  private final Catalog catalog;
+  private final Thread keeper = new Thread(this::keep, "opledger-upstream");
+  private final Semaphore news = new Semaphore(0);
+  private volatile @Nullable Boolean serving;
+
+  Upstream(ProxySettings settings, Catalog catalog, Executor callbacks) {
+    this.catalog = catalog;
+    try {
+      this.channel =
+          NettyChannelBuilder.forAddress(
+                  settings.upstream().host(),
+                  settings.upstream().port(),
+                  settings.upstreamCredentials())
+              // A service config from DNS could retry or hedge. See SingleSend for the rest.
+              .disableServiceConfigLookUp()
+              .maxInboundMessageSize(settings.limits().relayedBytes())
+              .maxInboundMetadataSize(MAX_ANSWER_METADATA_BYTES)
+              .flowControlWindow(settings.limits().windowBytes())
+              .executor(callbacks)
+              .build();
+    } catch (IllegalArgumentException e) {
+      throw new StartupException("Cannot use --upstream with its TLS files", e);
+    }
+  }
+
+  /** Looks once before it returns, so that a running upstream is known from the first call. */
+  void start() {
+    look();
+    follow(channel.getState(false));
+    keeper.setDaemon(true);
+    keeper.start();
+  }
+
+  ManagedChannel channel() {
+    return channel;
+  }
+
+  boolean isServing() {
+    return Boolean.TRUE.equals(serving);
+  }
+
+  void lookSoon() {
+    news.release();
+  }
+
+  private void follow(ConnectivityState state) {
+    channel.notifyWhenStateChanged(
+        state,
+        () -> {
+          follow(channel.getState(false));
+          // The next connection may be to a new version.
+          catalog.invalidate();
+          lookSoon();
+        });
+  }
+
+  private void keep() {
+    try {
+      while (!channel.isShutdown()) {
+        Thread.sleep(MIN_PERIOD_MILLIS);
+        long period = isServing() ? PERIOD_UP_MILLIS : PERIOD_DOWN_MILLIS;
+        if (news.tryAcquire(period, TimeUnit.MILLISECONDS)) {
+          news.drainPermits();
+        }
+        look();
+      }
+    } catch (InterruptedException closing) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  private void look() {
+    try {
+      String problem = check();
+      if (channel.getState(false) == ConnectivityState.READY) {
+        catalog.refreshIfDue(channel);
+      }
+      report(problem);
+    } catch (RuntimeException e) {
+      log.error("Could not look at the upstream", e);
+    }
+  }
+
+  /** Returns why the upstream is not serving, or null if it is. */
+  private @Nullable String check() {
+    try {
+      ServingStatus status =
+          HealthGrpc.newBlockingStub(channel)
+              .withDeadlineAfter(CHECK_TIMEOUT_MILLIS, TimeUnit.MILLISECONDS)
+              .check(HealthCheckRequest.getDefaultInstance())
+              .getStatus();
+      return status == ServingStatus.NOT_SERVING ? "its health is NOT_SERVING" : null;
+    } catch (StatusRuntimeException e) {
+      Status.Code code = e.getStatus().getCode();
+      ConnectivityState state = channel.getState(false);
+      if (state == ConnectivityState.TRANSIENT_FAILURE) {
+        // gRPC would let its pause grow to two minutes, and refuse calls all that time.
+        channel.resetConnectBackoff();
+      } else if (state == ConnectivityState.READY && code == Status.Code.DEADLINE_EXCEEDED) {
+        // New calls get a new connection; running ones keep the silent one.
+        channel.enterIdle();
+      } else if (state == ConnectivityState.READY && code != Status.Code.UNAVAILABLE) {
+        // It has no health service, or not one for us, but it answers.
+        return null;
+      }
+      return String.valueOf(Throwables.getRootCause(e).getMessage());
+    }
+  }
+
+  private void report(@Nullable String problem) {
+    Boolean before = serving;
+    serving = problem == null;
+    if (channel.isShutdown() || (before != null && before == (problem == null))) {
+      return;
+    }
+    if (problem == null) {
+      log.info("The upstream is serving");
+    } else {
+      log.warn("The upstream is not serving: {}", problem);
+    }
+  }
+
+  @Override
+  public void close() {
+    channel.shutdownNow();
+    keeper.interrupt();
+  }
+}
