@@ -1,0 +1,6 @@
+package dev.opledger.it.bench;
+
+import dev.opledger.it.support.TestCluster;
+
+/** What the parts of one run share. */
+record Rig(Options options, TestCluster cluster, Summary summary) {}
