@@ -1,0 +1,128 @@
+package dev.opledger.it.chaos;
+
+import dev.opledger.it.support.TestDatabase;
+import java.sql.Connection;
+import java.sql.PreparedStatement;
+import java.sql.ResultSet;
+import java.sql.SQLException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * Takes aim at the primary's sessions. A transfer's request can ask for a {@link Pause}, and its
+ * session then shows the pause and the key in {@code application_name}. Not thread-safe.
+ */
+final class Backends implements AutoCloseable {
+  /** The label of a transfer that names its pause. */
+  static final String PAUSE_LABEL = "pause";
+
+  private static final long POLL_MILLIS = 15;
+  private static final long AIM_NANOS = TimeUnit.SECONDS.toNanos(2);
+
+  enum Pause {
+    /** The handler holds its locks, and has not sent COMMIT. */
+    IN_HANDLER,
+    /** Inside COMMIT. Ending the session now rolls it back; cutting its connection does not. */
+    BEFORE_COMMIT_RECORD,
+    /** Inside COMMIT, and too late to roll back. */
+    AFTER_COMMIT_RECORD
+  }
+
+  /** A session of a node. Its key is empty unless it is in a pause. */
+  record Backend(int pid, String node, String key) {}
+
+  private final Databases databases;
+  private Connection connection;
+
+  Backends(Databases databases) {
+    this.databases = databases;
+  }
+
+  static void installPauses(TestDatabase database) {
+    database.execute(
+        """
+        CREATE FUNCTION bank.pause() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN
+          PERFORM set_config('application_name',
+            concat_ws(' ', current_setting('application_name'), NEW.labels ->> 'pause', NEW.memo),
+            true);
+          IF NEW.labels ->> 'pause' = 'AFTER_COMMIT_RECORD' THEN
+            PERFORM set_config('commit_delay', '50000', true),
+              set_config('commit_siblings', '0', true);
+          ELSE
+            PERFORM pg_sleep(0.25);
+          END IF;
+          RETURN NULL;
+        END
+        $$;
+        CREATE TRIGGER in_handler AFTER INSERT ON bank.transfer FOR EACH ROW
+          WHEN (NEW.labels ->> 'pause' = 'IN_HANDLER') EXECUTE FUNCTION bank.pause();
+        CREATE CONSTRAINT TRIGGER in_commit AFTER INSERT ON bank.transfer
+          DEFERRABLE INITIALLY DEFERRED FOR EACH ROW
+          WHEN (NEW.labels ->> 'pause' <> 'IN_HANDLER') EXECUTE FUNCTION bank.pause();
+        """);
+  }
+
+  /** Waits a short while for a session to be in this pause. */
+  Optional<Backend> awaitOneIn(Pause pause) throws InterruptedException {
+    long end = System.nanoTime() + AIM_NANOS;
+    List<Backend> found = List.of();
+    while (found.isEmpty() && end - System.nanoTime() > 0) {
+      Thread.sleep(POLL_MILLIS);
+      found = named("% " + pause + " %");
+    }
+    return found.stream().findFirst();
+  }
+
+  /** The sessions of all nodes, the latest to be used first. */
+  List<Backend> all() {
+    return named("%-_%");
+  }
+
+  /** Whether the session was there to be ended. */
+  boolean terminate(Backend backend) {
+    return query("SELECT pg_terminate_backend(?)::text", backend.pid()).contains("true");
+  }
+
+  private List<Backend> named(String pattern) {
+    String sql =
+        "SELECT pid || ' ' || application_name FROM pg_stat_activity"
+            + " WHERE application_name LIKE ? ORDER BY query_start DESC NULLS LAST";
+    return query(sql, pattern).stream()
+        .map(line -> line.split(" ", -1))
+        .map(
+            word -> new Backend(Integer.parseInt(word[0]), word[1], word.length > 3 ? word[3] : ""))
+        .toList();
+  }
+
+  /** Finds nothing while the database is down, and follows the primary when it moves. */
+  private List<String> query(String sql, Object parameter) {
+    try {
+      if (connection == null) {
+        connection = databases.primary().connect();
+      }
+      try (PreparedStatement statement = connection.prepareStatement(sql)) {
+        statement.setObject(1, parameter);
+        List<String> values = new ArrayList<>();
+        for (ResultSet row = statement.executeQuery(); row.next(); ) {
+          values.add(row.getString(1));
+        }
+        return values;
+      }
+    } catch (SQLException down) {
+      close();
+      return List.of();
+    }
+  }
+
+  @Override
+  public void close() {
+    try (Connection unused = connection) {
+      connection = null;
+    } catch (SQLException e) {
+      throw new IllegalStateException(e);
+    }
+  }
+}

@@ -1,0 +1,154 @@
+package dev.opledger.it.chaos;
+
+import static org.awaitility.Awaitility.await;
+
+import dev.opledger.it.chaos.Checker.Violation;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Random;
+import java.util.SplittableRandom;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.function.BooleanSupplier;
+import java.util.stream.Stream;
+import org.awaitility.core.ConditionTimeoutException;
+import picocli.CommandLine;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.Spec;
+
+/** The command behind {@code it-tests/chaos}. */
+@Command(
+    name = "it-tests/chaos",
+    description =
+        "Runs real server processes under faults, and checks every answer against what really"
+            + " happened. Exits with 1 on a violation, and with 2 if the run could not be made.",
+    showDefaultValues = true,
+    exitCodeOnExecutionException = 2)
+public final class Chaos implements Callable<Integer> {
+  private static final Duration TIME_TO_SETTLE = Duration.ofSeconds(90);
+
+  @Spec CommandSpec command;
+
+  @Option(
+      names = "--seed",
+      paramLabel = "N",
+      description = "Chooses the requests and the order of the outages. Timing still varies.")
+  long seed = 1;
+
+  @Option(
+      names = "--minutes",
+      paramLabel = "M",
+      description = "How long faults go on. A run lasts until it has had every kind of outage.")
+  double minutes = 1;
+
+  @Option(names = "--rate", paramLabel = "N", description = "New keys a second.")
+  int rate = 110;
+
+  @Option(
+      names = {"-h", "--help"},
+      usageHelp = true,
+      description = "Shows this help.")
+  boolean help;
+
+  public static void main(String[] arguments) {
+    System.exit(new CommandLine(new Chaos()).execute(arguments));
+  }
+
+  @Override
+  public Integer call() throws IOException, InterruptedException, ExecutionException {
+    if (!(minutes > 0) || rate < 1) {
+      throw new ParameterException(command.commandLine(), "--minutes and --rate must be above 0");
+    }
+    Path directory = Files.createTempDirectory("opledger-chaos-" + seed + "-");
+    System.out.println("Seed " + seed + ". Logs, answers and faults go to " + directory);
+    try (Deployment deployment = new Deployment(directory);
+        Clients clients = new Clients(deployment)) {
+      Faults faults = new Faults(deployment);
+      clients.warmUp();
+      run(clients, faults);
+      awaitRest(deployment, clients);
+      List<Key> stillWaiting = clients.waiting();
+      for (Node node : deployment.nodes()) {
+        node.kill();
+      }
+
+      List<Key> keys = clients.keys();
+      Evidence evidence = Evidence.read(deployment, directory.resolve("payouts.log"));
+      Checker checker = new Checker(evidence, faults.injected());
+      List<Violation> violations = checker.check(keys, stillWaiting);
+      write(directory.resolve("faults.txt"), faults.injected().stream());
+      write(directory.resolve("answers.txt"), keys.stream());
+      write(directory.resolve("violations.txt"), violations.stream());
+
+      Summary summary = new Summary();
+      summary.addKeys(keys);
+      summary.addFaults(faults.injected(), deployment.nodes());
+      summary.addLedger(keys, evidence, checker);
+      summary.addViolations(violations);
+      System.out.print(summary);
+      return violations.isEmpty() ? 0 : 1;
+    }
+  }
+
+  /** Keys and broken sessions go on for as long as the outages do. */
+  private void run(Clients clients, Faults faults) throws InterruptedException, ExecutionException {
+    SplittableRandom random = new SplittableRandom(seed);
+    Random forOutages = new Random(random.nextLong());
+    Random forSessions = new Random(random.nextLong());
+    long endMillis = System.currentTimeMillis() + (long) (minutes * 60_000);
+    ExecutorService threads = Executors.newCachedThreadPool();
+    try {
+      Future<?> outages = start(threads, () -> faults.causeOutages(forOutages, endMillis));
+      BooleanSupplier running = () -> !outages.isDone();
+      Future<?> sessions = start(threads, () -> faults.breakSessions(forSessions, running));
+      Future<?> keys = start(threads, () -> clients.bringKeys(random, rate, running));
+      for (Future<?> work : List.of(outages, sessions, keys)) {
+        work.get();
+      }
+    } finally {
+      threads.shutdownNow();
+    }
+  }
+
+  /** Waits until no client or attempt is left, and no owner is about to settle an unknown. */
+  private static void awaitRest(Deployment deployment, Clients clients) {
+    String running = "SELECT count(*) FROM opledger.operation WHERE state = 'IN_PROGRESS'";
+    try {
+      await()
+          .pollInterval(Duration.ofMillis(500))
+          .during(Node.LEASE.multipliedBy(2))
+          .atMost(TIME_TO_SETTLE)
+          .until(
+              () ->
+                  clients.waiting().isEmpty()
+                      && deployment.databases().primary().queryLong(running) == 0);
+    } catch (ConditionTimeoutException e) {
+      System.out.println("Not at rest after " + TIME_TO_SETTLE.toSeconds() + " s without faults.");
+    }
+  }
+
+  private interface Work {
+    void run() throws IOException, InterruptedException;
+  }
+
+  private static Future<?> start(ExecutorService threads, Work work) {
+    return threads.submit(
+        () -> {
+          work.run();
+          return null;
+        });
+  }
+
+  private static void write(Path file, Stream<?> lines) throws IOException {
+    Files.write(file, lines.map(Object::toString).toList());
+  }
+}

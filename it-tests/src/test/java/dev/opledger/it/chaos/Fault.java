@@ -1,0 +1,21 @@
+package dev.opledger.it.chaos;
+
+/**
+ * One fault that was injected.
+ *
+ * @param instance the ledger instance that it was aimed at, in hex; empty for the database
+ * @param committingKey the key whose transaction was seen inside COMMIT just before, or empty
+ */
+record Fault(Kind kind, long startMillis, long endMillis, String instance, String committingKey) {
+  enum Kind {
+    TERMINATE_BACKEND,
+    TERMINATE_BACKEND_IN_COMMIT,
+    CUT_CONNECTION_IN_COMMIT,
+    FAST_SHUTDOWN,
+    IMMEDIATE_SHUTDOWN,
+    KILL_INSTANCE,
+    FREEZE_INSTANCE,
+    BLACK_HOLE,
+    PROMOTION
+  }
+}

@@ -1,0 +1,155 @@
+package dev.opledger.it.chaos;
+
+import dev.opledger.it.chaos.Backends.Backend;
+import dev.opledger.it.chaos.Backends.Pause;
+import dev.opledger.it.chaos.Fault.Kind;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Optional;
+import java.util.Queue;
+import java.util.Random;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.function.BooleanSupplier;
+
+/**
+ * Injects faults from two threads: outages one after another, and all the while about 80 broken
+ * sessions a minute. Only a fault that found its target is recorded.
+ */
+final class Faults {
+  private static final List<Kind> OUTAGES =
+      List.of(
+          Kind.FAST_SHUTDOWN,
+          Kind.IMMEDIATE_SHUTDOWN,
+          Kind.KILL_INSTANCE,
+          Kind.FREEZE_INSTANCE,
+          Kind.BLACK_HOLE,
+          Kind.PROMOTION);
+  private static final long SESSION_FAULT_PERIOD_MILLIS = 750;
+  private static final int BUSIEST_SESSIONS = 8;
+
+  private final Deployment deployment;
+  private final Databases databases;
+  private final Queue<Fault> injected = new ConcurrentLinkedQueue<>();
+
+  Faults(Deployment deployment) {
+    this.deployment = deployment;
+    this.databases = deployment.databases();
+  }
+
+  List<Fault> injected() {
+    return List.copyOf(injected);
+  }
+
+  /** Deals outages in shuffled rounds. The first is always finished, so every run has each kind. */
+  void causeOutages(Random random, long endMillis) throws IOException, InterruptedException {
+    List<Kind> round = new ArrayList<>(OUTAGES);
+    try (Backends backends = new Backends(databases)) {
+      for (int n = 0; n < round.size() || now() < endMillis; n++) {
+        if (n % round.size() == 0) {
+          Collections.shuffle(round, random);
+        }
+        Thread.sleep(random.nextLong(3_000, 6_000));
+        causeOutage(round.get(n % round.size()), random, backends);
+      }
+    }
+  }
+
+  private void causeOutage(Kind kind, Random random, Backends backends)
+      throws IOException, InterruptedException {
+    Node node = deployment.nodes().get(random.nextInt(deployment.nodes().size()));
+    // The worst moment to freeze is with locks held and COMMIT still to send.
+    if (kind == Kind.FREEZE_INSTANCE && random.nextInt(4) > 0) {
+      node = backends.awaitOneIn(Pause.IN_HANDLER).map(this::nodeOf).orElse(node);
+    }
+    String instance = node.instance();
+    long start = now();
+    switch (kind) {
+      case FAST_SHUTDOWN, IMMEDIATE_SHUTDOWN -> {
+        databases.shutDown(kind == Kind.IMMEDIATE_SHUTDOWN, random.nextLong(2_500));
+        record(kind, start, "", "");
+      }
+      case KILL_INSTANCE -> {
+        node.kill();
+        record(kind, start, instance, "");
+        node.start();
+      }
+      case FREEZE_INSTANCE -> {
+        // Past the lease, and sometimes past the timeout as well.
+        node.freeze(random.nextLong(2 * Node.LEASE.toMillis(), Node.TIMEOUT.toMillis() + 1_500));
+        record(kind, start, instance, "");
+      }
+      case BLACK_HOLE -> {
+        node.blackHole(random.nextLong(2_500, 6_000));
+        record(kind, start, instance, "");
+      }
+      case PROMOTION -> {
+        databases.promote(random.nextBoolean() ? 0 : random.nextLong(500, 3_000));
+        record(kind, start, "", "");
+        Thread.sleep(random.nextLong(3_000, 5_000));
+        long copyStart = now();
+        databases.replaceStandby();
+        deployment.nodes().forEach(each -> each.route(databases.ports()));
+        record(Kind.FAST_SHUTDOWN, copyStart, "", "");
+      }
+      default -> throw new IllegalArgumentException(kind + " is not an outage");
+    }
+  }
+
+  /** Keeps to its average pace, by catching up after a time without targets. */
+  void breakSessions(Random random, BooleanSupplier running) throws InterruptedException {
+    try (Backends backends = new Backends(databases)) {
+      long due = now();
+      while (running.getAsBoolean()) {
+        Thread.sleep(Math.max(SESSION_FAULT_PERIOD_MILLIS / 5, due - now()));
+        if (breakSession(random, backends)) {
+          due += SESSION_FAULT_PERIOD_MILLIS;
+        }
+      }
+    }
+  }
+
+  private boolean breakSession(Random random, Backends backends) throws InterruptedException {
+    int choice = random.nextInt(10);
+    if (choice < 4) {
+      int skipped = random.nextInt(BUSIEST_SESSIONS);
+      return terminate(
+          Kind.TERMINATE_BACKEND, backends.all().stream().skip(skipped).findFirst(), backends);
+    }
+    Optional<Backend> committing =
+        backends.awaitOneIn(choice < 6 ? Pause.AFTER_COMMIT_RECORD : Pause.BEFORE_COMMIT_RECORD);
+    if (choice < 8) {
+      return terminate(Kind.TERMINATE_BACKEND_IN_COMMIT, committing, backends);
+    }
+    committing.ifPresent(
+        backend -> {
+          long start = now();
+          nodeOf(backend).cutConnections();
+          record(Kind.CUT_CONNECTION_IN_COMMIT, start, nodeOf(backend).instance(), backend.key());
+        });
+    return committing.isPresent();
+  }
+
+  private boolean terminate(Kind kind, Optional<Backend> target, Backends backends) {
+    long start = now();
+    if (target.isEmpty() || !backends.terminate(target.get())) {
+      return false;
+    }
+    String key = kind == Kind.TERMINATE_BACKEND_IN_COMMIT ? target.get().key() : "";
+    record(kind, start, nodeOf(target.get()).instance(), key);
+    return true;
+  }
+
+  private Node nodeOf(Backend backend) {
+    return deployment.node(backend.node());
+  }
+
+  private void record(Kind kind, long startMillis, String instance, String committingKey) {
+    injected.add(new Fault(kind, startMillis, now(), instance, committingKey));
+  }
+
+  private static long now() {
+    return System.currentTimeMillis();
+  }
+}

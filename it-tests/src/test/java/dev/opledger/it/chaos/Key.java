@@ -1,0 +1,48 @@
+package dev.opledger.it.chaos;
+
+import dev.opledger.internal.Identity;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+
+/**
+ * One idempotency key and every answer to it. The key is also its request's memo, which ties an
+ * effect to it without asking the ledger.
+ */
+record Key(String text, Route route, List<Answer> answers) {
+  enum Route {
+    /** {@code TRANSACTIONAL}, in the demo. */
+    TRANSFER,
+    /** {@code EXTERNAL}, in the demo. */
+    PAYOUT,
+    /** {@code EXTERNAL}, through the proxy to the {@link Provider}. */
+    PROXIED
+  }
+
+  /**
+   * How one call ended.
+   *
+   * @param verdict the ledger's reason, or else the status code, or {@link #NONE}
+   * @param receipt the response in words, which start with the effect's id; empty unless OK
+   */
+  record Answer(long timeMillis, String node, String verdict, String receipt) {
+    static final String OK = "OK";
+    static final String REFUSED = "NOT_FOUND";
+    static final String UNKNOWN = "COMPLETION_UNKNOWN";
+
+    /** The connection failed or the client stopped waiting, which says nothing of the effect. */
+    static final String NONE = "no answer";
+  }
+
+  Key(String text, Route route) {
+    this(text, route, new CopyOnWriteArrayList<>());
+  }
+
+  static String hashOf(String text) {
+    return HexFormat.of().formatHex(Identity.hashKey(text).bytes());
+  }
+
+  List<String> verdicts() {
+    return answers.stream().map(Answer::verdict).toList();
+  }
+}

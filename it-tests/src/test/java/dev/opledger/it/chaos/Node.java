@@ -1,0 +1,143 @@
+package dev.opledger.it.chaos;
+
+import static java.nio.file.StandardOpenOption.APPEND;
+import static java.nio.file.StandardOpenOption.CREATE;
+import static java.util.stream.Collectors.joining;
+
+import dev.opledger.it.support.Relay;
+import dev.opledger.it.support.ServerProcess;
+import dev.opledger.it.support.TestDatabase;
+import io.grpc.Channel;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/**
+ * A place for one server process at a time, with a network of its own to both databases. One thread
+ * starts and kills its processes; any may call them.
+ */
+final class Node implements AutoCloseable {
+  static final Duration LEASE = Duration.ofSeconds(2);
+  static final Duration TIMEOUT = Duration.ofSeconds(8);
+
+  private static final int MAX_STARTS = 5;
+  private static final Pattern INSTANCE = Pattern.compile("Started as instance (\\p{XDigit}+)");
+
+  private record Running(ServerProcess process, Channel channel, String instance) {}
+
+  private final String name;
+  private final Path log;
+  private final List<Relay> network;
+  private final ServerProcess.Builder builder;
+  private volatile Running running;
+
+  Node(String name, Databases databases, Path directory, String... command) {
+    this.name = name;
+    this.log = directory.resolve(name + ".log");
+    TestDatabase database = databases.primary();
+    this.network = databases.ports().stream().map(Relay::to).toList();
+    String hosts = network.stream().map(relay -> "127.0.0.1:" + relay.port()).collect(joining(","));
+    List<String> arguments = new ArrayList<>(List.of(command));
+    arguments.add(
+        "--db=postgres://%s:%s@%s/%s?application_name=%s"
+            .formatted(database.user(), database.password(), hosts, database.name(), name));
+    arguments.add("--lease=" + LEASE.toSeconds() + "s");
+    arguments.add("--timeout=" + TIMEOUT.toSeconds() + "s");
+    arguments.add("--db-timeout=2s");
+    arguments.add("--wait=500ms");
+    this.builder = ServerProcess.builder(arguments.toArray(String[]::new)).dataDirectory(directory);
+  }
+
+  /** Starts a process, and starts it again as a supervisor would if a fault hits its start. */
+  void start() throws IOException {
+    for (int starts = 1; ; starts++) {
+      ServerProcess process = builder.launch();
+      try {
+        process.awaitReady();
+      } catch (IllegalStateException e) {
+        retire(process);
+        if (starts == MAX_STARTS) {
+          throw e;
+        }
+        continue;
+      }
+      Matcher instance = INSTANCE.matcher(process.output());
+      if (!instance.find()) {
+        throw new IllegalStateException("No instance is named in:\n" + process.output());
+      }
+      running = new Running(process, process.channel(), instance.group(1));
+      return;
+    }
+  }
+
+  /** Sends SIGKILL, and adds the process's output to the node's log. */
+  void kill() throws IOException {
+    ServerProcess process = running.process();
+    boolean alive = process.isAlive();
+    retire(process);
+    if (!alive) {
+      throw new IllegalStateException(name + " ended by itself; see " + log);
+    }
+  }
+
+  private void retire(ServerProcess process) throws IOException {
+    process.kill();
+    Files.writeString(log, process.output(), CREATE, APPEND);
+    process.close();
+  }
+
+  void freeze(long millis) throws InterruptedException {
+    running.process().freeze();
+    Thread.sleep(millis);
+    running.process().thaw();
+  }
+
+  void blackHole(long millis) throws InterruptedException {
+    network.forEach(Relay::blackHole);
+    Thread.sleep(millis);
+    network.forEach(Relay::heal);
+  }
+
+  /** Drops every database connection. The servers finish what they have been sent. */
+  void cutConnections() {
+    network.forEach(Relay::dropConnections);
+  }
+
+  /** Points the two hosts of the node's URL at these ports. */
+  void route(List<Integer> ports) {
+    for (int i = 0; i < ports.size(); i++) {
+      network.get(i).retarget(ports.get(i));
+    }
+  }
+
+  String name() {
+    return name;
+  }
+
+  /** The output of the processes that have ended. */
+  Path log() {
+    return log;
+  }
+
+  Channel channel() {
+    return running.channel();
+  }
+
+  /** The current process's name in the ledger. */
+  String instance() {
+    return running.instance();
+  }
+
+  @Override
+  public void close() throws IOException {
+    if (running != null && running.process().isAlive()) {
+      kill();
+    }
+    network.forEach(Relay::close);
+  }
+}

@@ -1,0 +1,102 @@
+package dev.opledger.it.chaos;
+
+import dev.opledger.demo.v1.BankGrpc;
+import dev.opledger.demo.v1.PayoutRequest;
+import dev.opledger.demo.v1.PayoutResponse;
+import dev.opledger.grpc.internal.Headers;
+import io.grpc.Context;
+import io.grpc.Contexts;
+import io.grpc.Metadata;
+import io.grpc.Server;
+import io.grpc.ServerCall;
+import io.grpc.ServerCallHandler;
+import io.grpc.ServerInterceptor;
+import io.grpc.Status;
+import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import io.grpc.protobuf.services.ProtoReflectionServiceV1;
+import io.grpc.stub.ServerCallStreamObserver;
+import io.grpc.stub.StreamObserver;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.util.List;
+import java.util.Queue;
+import java.util.Set;
+import java.util.UUID;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.TimeUnit;
+
+/** The service behind the proxy. It knows nothing of keys, and pays each time that it is asked. */
+final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor, AutoCloseable {
+  /** This payee's first call is declared not applied, so that the key is released and reclaimed. */
+  static final String DECLINED_ONCE = "declined once";
+
+  /** This payee is paid and the call then fails: a true unknown. */
+  static final String PAID_THEN_FAILED = "paid, then failed";
+
+  static final Status DECLINED = Status.ABORTED;
+
+  private static final Context.Key<String> OPERATION_ID = Context.key("operation id");
+
+  private final Queue<Evidence.Effect> paid = new ConcurrentLinkedQueue<>();
+  private final Set<String> declined = ConcurrentHashMap.newKeySet();
+  private final Server server;
+
+  Provider() throws IOException {
+    server =
+        NettyServerBuilder.forAddress(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0))
+            .directExecutor()
+            .addService(this)
+            .addService(ProtoReflectionServiceV1.newInstance())
+            .intercept(this)
+            .build()
+            .start();
+  }
+
+  int port() {
+    return server.getPort();
+  }
+
+  List<Evidence.Effect> paid() {
+    return List.copyOf(paid);
+  }
+
+  @Override
+  public <Q, R> ServerCall.Listener<Q> interceptCall(
+      ServerCall<Q, R> call, Metadata headers, ServerCallHandler<Q, R> next) {
+    Context context = Context.current().withValue(OPERATION_ID, headers.get(Headers.OPERATION_ID));
+    return Contexts.interceptCall(context, call, headers, next);
+  }
+
+  @Override
+  public void payout(PayoutRequest request, StreamObserver<PayoutResponse> responses) {
+    // Without a handler, answering a proxy that has been killed would throw.
+    ((ServerCallStreamObserver<PayoutResponse>) responses).setOnCancelHandler(() -> {});
+    if (request.getPayee().equals(DECLINED_ONCE) && declined.add(request.getMemo())) {
+      Metadata trailers = new Metadata();
+      trailers.put(Headers.NOT_APPLIED, OPERATION_ID.get());
+      responses.onError(DECLINED.asException(trailers));
+      return;
+    }
+    String id = UUID.randomUUID().toString();
+    paid.add(new Evidence.Effect(request.getMemo(), id, null));
+    if (request.getPayee().equals(PAID_THEN_FAILED)) {
+      responses.onError(Status.UNAVAILABLE.asException());
+      return;
+    }
+    CompletableFuture.delayedExecutor(
+            request.getProviderDelayMillis(), TimeUnit.MILLISECONDS, Runnable::run)
+        .execute(
+            () -> {
+              responses.onNext(PayoutResponse.newBuilder().setPayoutId(id).build());
+              responses.onCompleted();
+            });
+  }
+
+  @Override
+  public void close() {
+    server.shutdownNow();
+  }
+}

@@ -1,0 +1,117 @@
+package dev.opledger.it.chaos;
+
+import static java.util.stream.Collectors.counting;
+import static java.util.stream.Collectors.groupingBy;
+
+import dev.opledger.internal.State;
+import dev.opledger.it.chaos.Checker.Violation;
+import dev.opledger.it.chaos.Evidence.Row;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.List;
+import java.util.Locale;
+import java.util.Objects;
+import java.util.TreeMap;
+import java.util.function.Function;
+import java.util.regex.Pattern;
+
+/** The counts that a run ends with. */
+final class Summary {
+  private static final int EXAMPLES = 3;
+
+  /** An operation id starts with the first digits of its key's hash. */
+  private static final int HASH_DIGITS = 12;
+
+  private static final Pattern AMBIGUOUS_COMMIT =
+      Pattern.compile("The commit of operation=op1_(\\w{" + HASH_DIGITS + "})\\w+ is ambiguous");
+
+  private final StringBuilder text = new StringBuilder();
+
+  void addKeys(List<Key> keys) {
+    add("Keys", keys, key -> words(key.route()));
+    add("Answers", keys.stream().flatMap(key -> key.verdicts().stream()).toList(), v -> v);
+  }
+
+  /**
+   * A fault counts as having hit a commit only if its target was seen inside COMMIT, and a server
+   * logged the commit of that very key as ambiguous. Each such line is credited to one fault at
+   * most, and the commits that other faults hit by chance are not counted.
+   */
+  void addFaults(List<Fault> faults, List<Node> nodes) throws IOException {
+    List<String> ambiguous = new ArrayList<>();
+    for (Node node : nodes) {
+      AMBIGUOUS_COMMIT
+          .matcher(Files.readString(node.log()))
+          .results()
+          .forEach(line -> ambiguous.add(line.group(1)));
+    }
+    int ambiguousCommits = ambiguous.size();
+    List<Fault> hits = new ArrayList<>();
+    for (Fault fault : faults) {
+      String key = fault.committingKey();
+      if (!key.isEmpty() && ambiguous.remove(Key.hashOf(key).substring(0, HASH_DIGITS))) {
+        hits.add(fault);
+      }
+    }
+    add("Faults", faults, fault -> words(fault.kind()));
+    add("Faults shown to have hit a commit", hits, fault -> words(fault.kind()));
+    line("Ambiguous commits in the servers' logs", ambiguousCommits);
+  }
+
+  void addLedger(List<Key> keys, Evidence evidence, Checker checker) {
+    Collection<Row> rows = evidence.rows().values();
+    add("Operations", rows, row -> row.state().name());
+    line(
+        "Unknowns that their owner settled later",
+        rows.stream().filter(row -> row.wasEverUnknown() && !isUnknown(row)).count());
+    line("Unknowns left for an operator", rows.stream().filter(Summary::isUnknown).count());
+    add(
+        "Of those, whose handler never started",
+        keys.stream()
+            .filter(key -> evidence.effectsOf(key).isEmpty())
+            .map(evidence::rowOf)
+            .filter(Objects::nonNull)
+            .filter(Summary::isUnknown)
+            .toList(),
+        row -> checker.excuseFor(row).map(Summary::words).orElse("unexplained"));
+  }
+
+  void addViolations(List<Violation> violations) {
+    line("Violations", violations.size());
+    violations.stream()
+        .collect(groupingBy(Violation::rule))
+        .forEach(
+            (rule, all) -> {
+              line("  " + rule.breach(), all.size());
+              all.stream()
+                  .limit(EXAMPLES)
+                  .forEach(example -> text.append("    ").append(example.detail()).append('\n'));
+            });
+  }
+
+  private <T> void add(String title, Collection<T> all, Function<T, String> group) {
+    line(title, all.size());
+    all.stream()
+        .collect(groupingBy(group, TreeMap::new, counting()))
+        .forEach((name, count) -> line("  " + name, count));
+  }
+
+  private void line(String title, long count) {
+    text.append(String.format(Locale.ROOT, "%-42s %,9d%n", title, count));
+  }
+
+  private static boolean isUnknown(Row row) {
+    return row.state() == State.COMPLETION_UNKNOWN;
+  }
+
+  private static String words(Enum<?> constant) {
+    return constant.name().toLowerCase(Locale.ROOT).replace('_', ' ');
+  }
+
+  @Override
+  public String toString() {
+    return text.toString();
+  }
+}
