@@ -29,6 +29,11 @@ final class ConnectionGuard implements InvocationHandler {
           CallableStatement.class,
           ResultSet.class,
           DatabaseMetaData.class);
+
+  /** What helper libraries ask of a connection before their first statement. */
+  private static final Set<String> NEVER_REACH_SERVER =
+      Set.of("getAutoCommit", "setAutoCommit", "isClosed", "getWarnings", "clearWarnings");
+
   private static final Map<Integer, String> ISOLATION =
       Map.of(
           Connection.TRANSACTION_READ_UNCOMMITTED, "READ UNCOMMITTED",
@@ -152,7 +157,7 @@ final class ConnectionGuard implements InvocationHandler {
   private @Nullable Object forward(Object proxy, Method method, Object[] arguments)
       throws Throwable {
     try {
-      Object result = method.invoke(target, arguments);
+      Object result = call(method, arguments);
       Class<?> type = method.getReturnType();
       return result != null && GUARDED.contains(type)
           ? proxy(type, new ConnectionGuard(transaction, result, handle == null ? proxy : handle))
@@ -163,6 +168,21 @@ final class ConnectionGuard implements InvocationHandler {
       }
       throw e.getCause() == null ? e : e.getCause();
     }
+  }
+
+  /** Nothing that could take a lock gets past the connection without the time limit. */
+  private @Nullable Object call(Method method, Object[] arguments)
+      throws SQLException, ReflectiveOperationException {
+    if (handle == null && !NEVER_REACH_SERVER.contains(method.getName())) {
+      TimeLimit limit = transaction.timeLimit();
+      if (limit.canShareStatement()
+          && method.getName().equals("prepareStatement")
+          && OpeningStatement.suits(arguments)) {
+        return OpeningStatement.prepare((Connection) target, limit, (String) arguments[0]);
+      }
+      limit.ensureSet((Connection) target);
+    }
+    return method.invoke(target, arguments);
   }
 
   /** The driver would refuse, since the transaction has begun, and would change the session. */

@@ -56,8 +56,8 @@ final class Database implements AutoCloseable {
       """
       BEGIN ISOLATION LEVEL READ COMMITTED;
       SELECT set_config('synchronous_commit', %s, true),
-        set_config('lock_timeout', '%d', true),
-        set_config('%s', '%d', true),
+        set_config('lock_timeout', '%s', true),
+        set_config('%s', '%s', true),
         set_config('client_min_messages', 'warning', true),
         set_config('enable_seqscan', 'off', true),
         set_config('enable_bitmapscan', 'off', true),

@@ -7,11 +7,9 @@ import dev.opledger.internal.Transition;
 import dev.opledger.jdbc.internal.CommitFailureClassifier.Phase;
 import java.sql.Connection;
 import java.sql.SQLException;
-import java.sql.Statement;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.ForkJoinPool;
-import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -28,10 +26,9 @@ final class HandlerTransaction implements Transaction {
   static final String INVALID_STATE = "25000";
 
   private static final Logger log = LoggerFactory.getLogger(HandlerTransaction.class);
-  private static final long LIMIT_STEP_MILLIS = 100;
 
   private final TransactionalDataSource source;
-  private final long deadlineNanos;
+  private final TimeLimit timeLimit;
 
   /** Held while borrowing, which can be slow and must not hold up {@link #abort}. */
   private final Object borrowing = new Object();
@@ -46,7 +43,11 @@ final class HandlerTransaction implements Transaction {
 
   HandlerTransaction(TransactionalDataSource source, long deadlineNanos) {
     this.source = source;
-    this.deadlineNanos = deadlineNanos;
+    this.timeLimit = new TimeLimit(source.serverVersion, deadlineNanos);
+  }
+
+  TimeLimit timeLimit() {
+    return timeLimit;
   }
 
   boolean belongsTo(TransactionalDataSource other) {
@@ -202,11 +203,6 @@ final class HandlerTransaction implements Transaction {
       wasAutoCommit = borrowed.getAutoCommit();
       networkTimeoutMillis = borrowed.getNetworkTimeout();
       borrowed.setAutoCommit(false);
-      // Rounded up, so that the text repeats and our own timer comes first.
-      long left = Math.max(0, TimeUnit.NANOSECONDS.toMillis(deadlineNanos - System.nanoTime()));
-      try (Statement statement = borrowed.createStatement()) {
-        statement.execute(source.timeLimitSql((left / LIMIT_STEP_MILLIS + 1) * LIMIT_STEP_MILLIS));
-      }
       return borrowed;
     } catch (SQLException | RuntimeException e) {
       doom("the handler could not get a database connection");

@@ -21,7 +21,7 @@ final class TransactionalDataSource implements DataSource {
   final String commitSql;
   final Duration databaseTimeout;
   final Supplier<Metrics> metrics;
-  private final int serverVersion;
+  final int serverVersion;
 
   TransactionalDataSource(
       DataSource application,
@@ -34,17 +34,6 @@ final class TransactionalDataSource implements DataSource {
     this.serverVersion = serverVersion;
     this.databaseTimeout = databaseTimeout;
     this.metrics = metrics;
-  }
-
-  /**
-   * Has the server end a transaction whose host has vanished, and with it its locks. Unlike a
-   * query, SET takes no snapshot, so the handler can still choose its isolation level.
-   */
-  String timeLimitSql(long millis) {
-    return serverVersion >= Database.TRANSACTION_TIMEOUT_SINCE
-        ? "SET LOCAL transaction_timeout = " + millis
-        : "SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d"
-            .formatted(millis, millis);
   }
 
   @Override
