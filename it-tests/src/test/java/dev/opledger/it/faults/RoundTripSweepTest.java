@@ -1,0 +1,192 @@
+package dev.opledger.it.faults;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.opledger.Effect;
+import dev.opledger.it.faults.Teller.Ends;
+import dev.opledger.it.faults.Teller.Told;
+import dev.opledger.it.support.Relay.Cut;
+import dev.opledger.it.support.Relay.Fault;
+import dev.opledger.it.support.Trip;
+import dev.opledger.it.support.Trip.Kind;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.UUID;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/**
+ * Cuts the database connection at every round trip of a call in turn, in every way, and checks the
+ * promises after each. The round trips are discovered by running the call.
+ *
+ * <p>{@code -Dopledger.sweep.cuts=2} also cuts every round trip of the recovery from each cut.
+ */
+class RoundTripSweepTest {
+  private static final int CUTS_PER_CALL = Integer.getInteger("opledger.sweep.cuts", 1);
+
+  /** How an earlier call with the same key ended, if there was one, and how this one's would. */
+  enum Course {
+    FIRST_CALL(null, Ends.APPLIED),
+    REFUSAL(null, Ends.REFUSED),
+    RECLAIM(Ends.WITHOUT_EFFECT, Ends.APPLIED),
+    RECLAIM_AND_RELEASE(Ends.WITHOUT_EFFECT, Ends.WITHOUT_EFFECT),
+    REPLAY(Ends.APPLIED, Ends.APPLIED);
+
+    final Ends earlier;
+    final Ends ends;
+
+    Course(Ends earlier, Ends ends) {
+      this.earlier = earlier;
+      this.ends = ends;
+    }
+  }
+
+  private enum Mishap {
+    REQUEST_LOST(Fault.REQUEST_LOST),
+    REPLY_LOST(Fault.REPLY_LOST),
+    ARRIVES_AFTER_THE_ANSWER(Fault.REQUEST_LATE),
+    /** While the retry's handler runs, or after the retry if that is a replay. */
+    ARRIVES_DURING_THE_RETRY(Fault.REQUEST_LATE);
+
+    final Fault fault;
+
+    Mishap(Fault fault) {
+      this.fault = fault;
+    }
+  }
+
+  private record Step(int trip, Mishap mishap) {}
+
+  @AutoClose private static final Stage stage = new Stage();
+  private static final Teller teller = stage.behindRelay();
+
+  static Stream<Arguments> calls() {
+    return Stream.of(Effect.values())
+        .flatMap(effect -> Stream.of(Course.values()).map(course -> Arguments.of(effect, course)));
+  }
+
+  @ParameterizedTest
+  @MethodSource("calls")
+  void promisesHoldWhicheverRoundTripIsCut(Effect effect, Course course) {
+    List<Trip> plain = run(effect, course, List.of());
+    // If the relay took the ledger's statements for upkeep, they would never be cut.
+    assertThat(plain).hasSizeGreaterThan(1);
+    assertThat(plain.get(0).kind()).isEqualTo(Kind.CLAIM);
+    assertThat(plain.get(plain.size() - 1).kind())
+        .isIn(Kind.HANDLER_COMMIT, Kind.TRANSITION, Kind.READ);
+
+    int runs = cutEach(effect, course, List.of(), plain);
+
+    System.out.printf("%s %s: %d runs over %s%n", effect, course, runs, plain);
+  }
+
+  /** Extends a plan by a cut of each later round trip, and returns how many runs that took. */
+  private static int cutEach(Effect effect, Course course, List<Step> plan, List<Trip> trips) {
+    int runs = 0;
+    int first = plan.isEmpty() ? 0 : plan.get(plan.size() - 1).trip() + 1;
+    for (int trip = first; trip < trips.size() && plan.size() < CUTS_PER_CALL; trip++) {
+      for (Mishap mishap : Mishap.values()) {
+        List<Step> longer = new ArrayList<>(plan);
+        longer.add(new Step(trip, mishap));
+        runs += 1 + cutEach(effect, course, longer, run(effect, course, longer));
+      }
+    }
+    return runs;
+  }
+
+  /** Makes one call under a plan of cuts, checks it and its retries, and returns its trips. */
+  private static List<Trip> run(Effect effect, Course course, List<Step> plan) {
+    String key = UUID.randomUUID().toString();
+    teller.beforeAnswering = () -> {};
+    if (course.earlier != null) {
+      teller.ends = course.earlier;
+      assertThat(teller.call(effect, key).verdict()).isEqualTo(course.earlier.verdict());
+      teller.awaitIdle();
+    }
+    List<Trip> trips = new CopyOnWriteArrayList<>();
+    Cut counter =
+        stage.relay.cutNext(
+            trip -> Stage.servesACall(trip) && !trips.add(trip), Fault.REQUEST_HELD);
+    Map<Step, Cut> cuts = new LinkedHashMap<>();
+    for (Step step : plan) {
+      Predicate<Trip> wanted = trip -> Stage.servesACall(trip) && trips.size() == step.trip() + 1;
+      cuts.put(step, stage.relay.cutNext(wanted, step.mishap().fault));
+    }
+
+    teller.ends = course.ends;
+    teller.bank.starts.set(0);
+    Told told = teller.call(effect, key);
+    teller.awaitIdle();
+    counter.cancel();
+    String what = "%s in %s".formatted(plan, trips);
+    assertThat(cuts.values().stream().filter(Cut::cancel).toList()).as("missed " + what).isEmpty();
+
+    deliver(cuts, Mishap.ARRIVES_AFTER_THE_ANSWER);
+    checkAnswer(effect, course, key, told, what);
+    checkRetry(effect, key, told, () -> deliver(cuts, Mishap.ARRIVES_DURING_THE_RETRY), what);
+    return trips;
+  }
+
+  private static void checkAnswer(
+      Effect effect, Course course, String key, Told told, String what) {
+    boolean replay = course == Course.REPLAY;
+    // Only a handler's own transaction can be lost with its connection. The ledger repeats the
+    // rest.
+    if (effect == Effect.EXTERNAL || replay) {
+      assertThat(told.verdict()).as(what).isEqualTo(course.ends.verdict());
+    } else {
+      assertThat(told.verdict()).as(what).isIn(course.ends.verdict(), "NOT_APPLIED");
+    }
+    assertThat(told.replayed()).as(what).isEqualTo(replay);
+    assertThat(teller.bank.starts).as(what).hasValue(replay ? 0 : 1);
+    assertThat(stage.effects(key, teller)).as(what).isEqualTo(receipts(told));
+    assertThat(stage.state(key)).as(what).isEqualTo(stateAfter(told));
+  }
+
+  /** The retry's handler would succeed, so it shows any outcome that was told but not kept. */
+  private static void checkRetry(
+      Effect effect, String key, Told told, Runnable lateRequests, String what) {
+    teller.ends = Ends.APPLIED;
+    teller.beforeAnswering = lateRequests::run;
+    Told retry = teller.call(effect, key);
+    lateRequests.run();
+
+    if (stateAfter(told).equals("RELEASED")) {
+      assertThat(retry.verdict()).as(what).isEqualTo("OK");
+      assertThat(retry.replayed()).as(what).isFalse();
+    } else {
+      assertThat(retry).as(what).isEqualTo(told.asReplay());
+    }
+    assertThat(teller.call(effect, key)).as(what).isEqualTo(retry.asReplay());
+    assertThat(stage.effects(key, teller)).as(what).isEqualTo(receipts(retry));
+    teller.awaitIdle();
+  }
+
+  private static void deliver(Map<Step, Cut> cuts, Mishap due) {
+    cuts.forEach(
+        (step, cut) -> {
+          if (step.mishap() == due) {
+            cut.deliver();
+          }
+        });
+  }
+
+  private static List<String> receipts(Told told) {
+    return Stream.ofNullable(told.receipt()).toList();
+  }
+
+  private static String stateAfter(Told told) {
+    return switch (told.verdict()) {
+      case "OK" -> "COMMITTED";
+      case "FAILED_PRECONDITION" -> "REJECTED";
+      default -> "RELEASED";
+    };
+  }
+}
