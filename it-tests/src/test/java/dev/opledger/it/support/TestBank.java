@@ -208,6 +208,11 @@ public final class TestBank implements AutoCloseable {
     call.close(Status.OK, new Metadata());
   }
 
+  /** How many connections of the handlers' pool are lent out. */
+  public int borrowedConnections() {
+    return pool.getHikariPoolMXBean().getActiveConnections();
+  }
+
   /** The ids of the committed debits. */
   public List<Long> debits() {
     return database.queryStrings("SELECT id FROM debit ORDER BY id").stream()
