@@ -41,9 +41,13 @@ public interface Attempt {
    */
   void declareNotApplied();
 
-  /** Returns a task that runs {@code task} with this attempt bound to its thread. */
+  /**
+   * Returns a task that runs {@code task} with this attempt bound to its thread, and throws what it
+   * throws. The ledger does not wait for it: once the handler has answered, the attempt's
+   * connection throws {@code SQLException}.
+   */
   Runnable wrap(Runnable task);
 
-  /** Returns a task that calls {@code task} with this attempt bound to its thread. */
+  /** Like {@link #wrap(Runnable)}, for a task with a result. */
   <T> Callable<T> wrap(Callable<T> task);
 }

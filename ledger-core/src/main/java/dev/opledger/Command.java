@@ -1,6 +1,7 @@
 package dev.opledger;
 
 import dev.opledger.internal.Identity;
+import java.util.Objects;
 
 /**
  * What {@link Ledger#runOnce} is asked to do. Immutable. {@link #toString} shows neither caller nor
@@ -14,7 +15,7 @@ public final class Command {
   private final byte[] request;
 
   private Command(Effect effect, String caller, String method, String key, byte[] request) {
-    this.effect = effect;
+    this.effect = Objects.requireNonNull(effect, "effect");
     this.caller = caller;
     this.method = Identity.of(key, caller, method).method();
     this.key = key;

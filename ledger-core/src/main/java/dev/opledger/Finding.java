@@ -1,5 +1,6 @@
 package dev.opledger;
 
+import java.util.Objects;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
@@ -62,7 +63,7 @@ public final class Finding {
    */
   public Finding withOutcomeReference(String reference) {
     requireApplied();
-    return new Finding(true, evidence, response, reference);
+    return new Finding(true, evidence, response, Objects.requireNonNull(reference, "reference"));
   }
 
   /** Whether the effect happened. */

@@ -2,7 +2,8 @@ package dev.opledger;
 
 /**
  * Runs each operation once and gives its outcome to every duplicate. Thread-safe; a process needs
- * one. Get it from {@code PostgresLedger.builder}.
+ * one. Get it from {@code PostgresLedger.builder}. A test may stand in for it, but the gRPC classes
+ * accept only a real one.
  */
 public interface Ledger {
   /**
@@ -11,7 +12,8 @@ public interface Ledger {
    *
    * <p>The call blocks while it claims the key, waits for a running duplicate and stores the
    * outcome. Each of those waits is bounded, and none is cut short by an interrupt, whose flag is
-   * kept. Trouble in the database or the block is reported in the result, never thrown.
+   * kept. Trouble in the database and the block's exceptions are reported in the result, never
+   * thrown. An {@link Error} from the block ends the attempt as an exception would, and is thrown.
    *
    * @throws IllegalStateException if the command is transactional and the ledger was given no data
    *     source for transactions
@@ -22,7 +24,9 @@ public interface Ledger {
   @FunctionalInterface
   interface Block {
     /**
-     * Does the work and returns the response that duplicates will get.
+     * Does the work and returns the response that duplicates will get, which may be empty but not
+     * null. The attempt is bound to the thread meanwhile. The ledger's timeout does not interrupt
+     * it.
      *
      * @throws RejectedException to refuse the command for good
      * @throws Exception for any other failure: a transactional attempt is rolled back and may run

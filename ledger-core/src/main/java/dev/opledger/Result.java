@@ -3,7 +3,10 @@ package dev.opledger;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
-/** How {@link Ledger#runOnce} ended. Immutable. */
+/**
+ * How {@link Ledger#runOnce} ended. These five cases are all there will be. Safe to share between
+ * threads; a response's array is the receiver's own copy.
+ */
 public sealed interface Result {
   /** The id under which operators find the operation. */
   String operationId();

@@ -41,7 +41,11 @@ public final class OperationsService implements BindableService {
     this.handler = handler;
   }
 
-  /** Starts building the service for a ledger, which the service never closes. */
+  /**
+   * Begins to describe the service for a ledger, which the service never closes.
+   *
+   * @throws IllegalArgumentException if the ledger did not come from {@code PostgresLedger.builder}
+   */
   public static Builder builder(Ledger ledger) {
     return new Builder(Engine.behind(ledger));
   }
@@ -51,7 +55,7 @@ public final class OperationsService implements BindableService {
     return handler.bindService();
   }
 
-  /** Not thread-safe. */
+  /** Says which responses have known types, and who operators are. Not thread-safe. */
   public static final class Builder {
     private final Engine engine;
     private final Map<String, Descriptors.MethodDescriptor> methods = new HashMap<>();
@@ -102,7 +106,7 @@ public final class OperationsService implements BindableService {
       return this;
     }
 
-    /** Builds the service. */
+    /** Returns the service. Later changes to this builder do not affect it. */
     public OperationsService build() {
       Map<String, Descriptors.MethodDescriptor> known = Map.copyOf(methods);
       Function<String, Optional<Descriptors.MethodDescriptor>> others = lookup;

@@ -1,6 +1,7 @@
 package dev.opledger.jdbc;
 
 import dev.opledger.Effect;
+import dev.opledger.Ledger;
 import dev.opledger.LedgerException;
 import dev.opledger.Reconciler;
 import dev.opledger.internal.Engine;
@@ -19,10 +20,10 @@ import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A {@link dev.opledger.Ledger} that keeps its operations in PostgreSQL. Thread-safe. Any number of
- * instances may share a database, and each opens up to 8 connections of its own.
+ * A {@link Ledger} that keeps its operations in PostgreSQL. Thread-safe. Any number of instances
+ * may share a database, and each opens up to 8 connections of its own.
  */
-public final class PostgresLedger extends EngineLedger implements AutoCloseable {
+public final class PostgresLedger extends EngineLedger implements Ledger, AutoCloseable {
   private final PostgresStore store;
   private final AtomicBoolean closed = new AtomicBoolean();
 
@@ -77,7 +78,8 @@ public final class PostgresLedger extends EngineLedger implements AutoCloseable 
   /**
    * Stops claiming, waits for running attempts to store their outcomes, and disconnects. It waits
    * at most the timeout plus three database timeouts. Later calls get {@code LEDGER_UNAVAILABLE}.
-   * Close the ledger before the data source for transactions.
+   * Close the ledger before the data source for transactions, and never from a handler, for which
+   * it would wait. An interrupt ends the wait, and a second call returns at once.
    */
   @Override
   public void close() {
@@ -225,7 +227,7 @@ public final class PostgresLedger extends EngineLedger implements AutoCloseable 
     }
 
     /**
-     * Has {@code reconciler} settle a method's unknowns.
+     * Has {@code reconciler} settle a method's unknowns, in place of any given before.
      *
      * @param method such as {@code pkg.Service/Method}
      */
@@ -235,7 +237,8 @@ public final class PostgresLedger extends EngineLedger implements AutoCloseable 
     }
 
     /**
-     * Connects, prepares the schema and starts the ledger's threads.
+     * Connects, prepares the schema and starts the ledger's threads. It blocks meanwhile, does not
+     * retry, and leaves nothing open if it fails.
      *
      * @throws LedgerException if the database cannot be used, its schema does not suit this
      *     version, or the data source for transactions reaches another database
