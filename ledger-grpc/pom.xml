@@ -14,6 +14,7 @@
 
   <properties>
     <module.name>dev.opledger.grpc</module.name>
+    <protobuf.version>${protobuf.library.version}</protobuf.version>
   </properties>
 
   <dependencies>
@@ -28,6 +29,13 @@
     <dependency>
       <groupId>com.google.protobuf</groupId>
       <artifactId>protobuf-java-util</artifactId>
+      <exclusions>
+        <!-- Its older Guava would win over the one that gRPC needs. -->
+        <exclusion>
+          <groupId>com.google.guava</groupId>
+          <artifactId>guava</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
     <dependency>
       <groupId>com.google.code.gson</groupId>

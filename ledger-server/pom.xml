@@ -14,6 +14,8 @@
 
   <properties>
     <module.name>dev.opledger.server</module.name>
+    <maven.javadoc.skip>true</maven.javadoc.skip>
+    <maven.source.skip>true</maven.source.skip>
     <postgres.version>18.6.0</postgres.version>
     <!-- Only the building platform's PostgreSQL is packaged; the profiles below pick the others. -->
     <postgres.platform>linux-amd64</postgres.platform>

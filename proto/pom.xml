@@ -14,6 +14,7 @@
 
   <properties>
     <module.name>dev.opledger.proto</module.name>
+    <protobuf.version>${protobuf.library.version}</protobuf.version>
   </properties>
 
   <dependencies>
