@@ -4,6 +4,7 @@ import static dev.opledger.it.operations.Rig.eventually;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.opledger.it.support.Manual;
 import dev.opledger.it.support.ServerProcess;
 import java.io.File;
 import java.io.IOException;
@@ -11,7 +12,6 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.HashSet;
-import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
@@ -27,19 +27,14 @@ import org.junit.jupiter.api.io.TempDir;
     matches = ".+",
     disabledReason = "needs -Dopledger.grpcurl=PATH")
 class RunbookTest {
+  private static final String PAGE = "docs/runbook.md";
+
   private final Map<String, String> variables = new HashMap<>();
   private final Set<String> blocksRun = new HashSet<>();
-  private List<String> blocks;
   @TempDir private Path directory;
 
   @Test
   void aPayoutCutShortByAKillIsFoundByItsKeyAndSettled() throws Exception {
-    blocks =
-        Pattern.compile("(?s)```sh\n(.*?)```")
-            .matcher(Files.readString(Path.of("../docs/runbook.md")))
-            .results()
-            .map(block -> block.group(1))
-            .toList();
     Path bin = Files.createDirectory(directory.resolve("bin"));
     Files.createSymbolicLink(
         bin.resolve("grpcurl"), Path.of(System.getProperty("opledger.grpcurl")).toRealPath());
@@ -74,7 +69,7 @@ class RunbookTest {
         assertThat(Files.readAllLines(payoutLog)).hasSize(1);
       }
     }
-    assertThat(blocksRun).containsExactlyInAnyOrderElementsOf(blocks);
+    assertThat(blocksRun).containsExactlyInAnyOrderElementsOf(Manual.blocks(PAGE, "sh"));
   }
 
   private void aimAt(ServerProcess demo) {
@@ -88,11 +83,10 @@ class RunbookTest {
 
   /** Starts the one block that holds the marker. */
   private Process start(String marker) throws IOException {
-    List<String> matching = blocks.stream().filter(block -> block.contains(marker)).toList();
-    assertThat(matching).as("blocks with %s", marker).hasSize(1);
-    blocksRun.add(matching.get(0));
+    String block = Manual.block(PAGE, "sh", marker);
+    blocksRun.add(block);
     ProcessBuilder shell =
-        new ProcessBuilder("sh", "-uc", matching.get(0))
+        new ProcessBuilder("sh", "-uc", block)
             .directory(directory.toFile())
             .redirectErrorStream(true);
     shell.environment().putAll(variables);
