@@ -8,10 +8,14 @@ import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.IdempotencyInterceptor;
 import dev.opledger.grpc.OperationsService;
+import dev.opledger.internal.Engine;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.demo.Accounts;
 import dev.opledger.server.demo.BankService;
 import dev.opledger.server.demo.PayoutLog;
+import io.grpc.Metadata;
+import io.grpc.ServerCall;
+import io.grpc.ServerCallHandler;
 import io.grpc.ServerInterceptor;
 import io.grpc.ServerInterceptors;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
@@ -30,6 +34,7 @@ import picocli.CommandLine.Option;
     description = "Serves a sample bank behind the ledger, and prints calls to try.")
 final class DemoCommand implements Callable<Integer>, Application {
   private static final int POOL_TIMEOUT_MILLIS = 5_000;
+  private static final int WINDOW_BYTES = 256 << 10;
 
   @Mixin InstanceOptions options = new InstanceOptions();
 
@@ -73,7 +78,17 @@ final class DemoCommand implements Callable<Integer>, Application {
             .transactional(BankGrpc.getTransferMethod())
             .requireKey(BankGrpc.getPayoutMethod())
             .build();
-    server.addService(ServerInterceptors.intercept(openBank(ledger), idempotency));
+    Intake intake =
+        new Intake(server, Engine.behind(ledger), 2 * options.ledger.maxCalls, WINDOW_BYTES);
+    ServerInterceptor limits =
+        new ServerInterceptor() {
+          @Override
+          public <ReqT, RespT> ServerCall.Listener<ReqT> interceptCall(
+              ServerCall<ReqT, RespT> call, Metadata headers, ServerCallHandler<ReqT, RespT> next) {
+            return intake.admit(call, headers, !call.getMethodDescriptor().isSafe(), next);
+          }
+        };
+    server.addService(ServerInterceptors.intercept(openBank(ledger), idempotency, limits));
     GrpcPort.addReflection(server);
   }
 

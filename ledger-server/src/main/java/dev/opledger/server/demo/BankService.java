@@ -8,11 +8,18 @@ import dev.opledger.demo.v1.PayoutRequest;
 import dev.opledger.demo.v1.PayoutResponse;
 import dev.opledger.demo.v1.TransferRequest;
 import dev.opledger.demo.v1.TransferResponse;
+import dev.opledger.internal.Threads;
 import io.grpc.Status;
 import io.grpc.StatusException;
+import io.grpc.stub.ServerCallStreamObserver;
 import io.grpc.stub.StreamObserver;
 import java.io.IOException;
 import java.sql.SQLException;
+import java.util.concurrent.Executor;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.SynchronousQueue;
+import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -21,6 +28,7 @@ import org.slf4j.LoggerFactory;
 public final class BankService extends BankGrpc.BankImplBase {
   private static final Logger log = LoggerFactory.getLogger(BankService.class);
   private static final int MAX_PROVIDER_DELAY_MILLIS = 30_000;
+  private static final int MAX_READS = 256;
 
   private interface Handler<R> {
     R run() throws StatusException, SQLException, IOException, InterruptedException;
@@ -28,6 +36,11 @@ public final class BankService extends BankGrpc.BankImplBase {
 
   private final Accounts accounts;
   private final PayoutLog payouts;
+
+  /** The ledger gives keyed calls a thread. Reads need their own, as the port's must not block. */
+  private final Executor reads =
+      new ThreadPoolExecutor(
+          0, MAX_READS, 10, TimeUnit.SECONDS, new SynchronousQueue<>(), Threads.named("bank-read"));
 
   public BankService(Accounts accounts, PayoutLog payouts) {
     this.accounts = accounts;
@@ -71,15 +84,22 @@ public final class BankService extends BankGrpc.BankImplBase {
 
   @Override
   public void getAccount(GetAccountRequest request, StreamObserver<Account> responses) {
-    answer(
-        responses,
+    Handler<Account> read =
         () -> {
           requireStorable(Stream.of(request.getName()));
           return Account.newBuilder()
               .setName(request.getName())
               .setBalance(accounts.balance(request.getName()))
               .build();
-        });
+        };
+    // Without a handler, answering a client that has gone would throw.
+    ((ServerCallStreamObserver<Account>) responses).setOnCancelHandler(() -> {});
+    try {
+      reads.execute(() -> answer(responses, read));
+    } catch (RejectedExecutionException e) {
+      responses.onError(
+          Status.RESOURCE_EXHAUSTED.withDescription("Too many reads are running.").asException());
+    }
   }
 
   private static <R> void answer(StreamObserver<R> responses, Handler<R> handler) {

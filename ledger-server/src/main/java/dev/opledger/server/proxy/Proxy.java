@@ -1,9 +1,10 @@
 package dev.opledger.server.proxy;
 
-import com.google.common.util.concurrent.ThreadFactoryBuilder;
 import com.google.protobuf.Descriptors.MethodDescriptor;
 import dev.opledger.Ledger;
 import dev.opledger.internal.Engine;
+import dev.opledger.internal.Threads;
+import dev.opledger.server.Intake;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import java.util.Optional;
 import java.util.Set;
@@ -15,9 +16,9 @@ public final class Proxy implements AutoCloseable {
   /** Each may be inflating a message, so their number bounds memory too. */
   private static final int THREADS = Math.max(4, Runtime.getRuntime().availableProcessors());
 
-  // Apart, so that a wait for a token's key never holds up an answer.
-  private final ExecutorService requestThreads = threads("request");
-  private final ExecutorService answerThreads = threads("answer");
+  // Apart from the intake's, so that a wait for a token's key never holds up an answer.
+  private final ExecutorService answerThreads =
+      Executors.newFixedThreadPool(THREADS, Threads.named("answer"));
 
   private final ProxySettings settings;
   private final Catalog catalog;
@@ -34,14 +35,11 @@ public final class Proxy implements AutoCloseable {
   public void mount(NettyServerBuilder server, Ledger ledger) {
     Engine engine = Engine.behind(ledger);
     ProxySettings.Limits limits = settings.limits();
-    Intake intake = new Intake(engine, limits.openCalls());
+    Intake intake = new Intake(server, engine, limits.openCalls(), limits.windowBytes());
     upstream.start();
     server
-        .executor(requestThreads)
         .maxInboundMessageSize(limits.requestBytes())
         .maxInboundMetadataSize(limits.headerBytes())
-        .flowControlWindow(limits.windowBytes())
-        .addStreamTracerFactory(intake)
         .fallbackHandlerRegistry(new Routes(settings, engine, catalog, upstream, intake));
   }
 
@@ -64,14 +62,5 @@ public final class Proxy implements AutoCloseable {
   @Override
   public void close() {
     upstream.close();
-  }
-
-  private static ExecutorService threads(String name) {
-    return Executors.newFixedThreadPool(
-        THREADS,
-        new ThreadFactoryBuilder()
-            .setDaemon(true)
-            .setNameFormat("opledger-" + name + "-%d")
-            .build());
   }
 }

@@ -7,6 +7,7 @@ import dev.opledger.grpc.internal.Headers;
 import dev.opledger.grpc.internal.LedgerInterceptor;
 import dev.opledger.grpc.internal.MethodPolicy;
 import dev.opledger.internal.Engine;
+import dev.opledger.server.Intake;
 import io.grpc.HandlerRegistry;
 import io.grpc.MethodDescriptor;
 import io.grpc.MethodDescriptor.MethodType;

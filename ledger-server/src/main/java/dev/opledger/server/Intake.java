@@ -1,10 +1,14 @@
-package dev.opledger.server.proxy;
+package dev.opledger.server;
+
+import static java.util.Objects.requireNonNull;
 
 import dev.opledger.Reason;
 import dev.opledger.grpc.internal.Errors;
 import dev.opledger.internal.Answer;
 import dev.opledger.internal.Engine;
+import dev.opledger.internal.Threads;
 import io.grpc.Context;
+import io.grpc.Context.CancellableContext;
 import io.grpc.ForwardingServerCall.SimpleForwardingServerCall;
 import io.grpc.ForwardingServerCallListener.SimpleForwardingServerCallListener;
 import io.grpc.Metadata;
@@ -12,60 +16,85 @@ import io.grpc.ServerCall;
 import io.grpc.ServerCallHandler;
 import io.grpc.ServerStreamTracer;
 import io.grpc.Status;
+import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Bounds the open calls and the request bytes that they hold, keyed or not.
+ * Bounds the service port's threads, its open calls and the request bytes that they hold, keyed or
+ * not. Thread-safe.
  *
  * <p>The engine counts a request once it is whole, but a flood of large ones fills memory while
  * they are all still arriving. So bytes are counted here as the transport reads them, and the call
  * whose bytes overrun the budget is refused. That frees room, so some always finish. A keyed call
  * is submitted only after its last byte, so one that is refused here has run nothing.
  */
-final class Intake extends ServerStreamTracer.Factory {
+public final class Intake {
   private static final Context.Key<Meter> METER = Context.key("opledger-meter");
 
   /** A request this small is never refused for the sake of large ones. */
   private static final int SMALL_BYTES = 16 << 10;
+
+  /** Each may be inflating or parsing a message, so their number bounds memory too. */
+  private static final int THREADS = Math.max(4, Runtime.getRuntime().availableProcessors());
+
+  /** A call that waits for a thread holds up to a window of bytes that nobody has counted. */
+  private static final int MAX_WAITING_TASKS = 256;
 
   private final Engine engine;
   private final int maxCalls;
   private final AtomicInteger calls = new AtomicInteger();
   private final AtomicLong bytes = new AtomicLong();
 
-  Intake(Engine engine, int maxCalls) {
+  /** Takes over the server's executor and flow control. Its handlers must not block. */
+  public Intake(NettyServerBuilder server, Engine engine, int maxCalls, int windowBytes) {
     this.engine = engine;
     this.maxCalls = maxCalls;
-  }
-
-  @Override
-  public ServerStreamTracer newServerStreamTracer(String method, Metadata headers) {
-    return new Meter();
+    server
+        .executor(
+            new ThreadPoolExecutor(
+                THREADS,
+                THREADS,
+                0,
+                TimeUnit.SECONDS,
+                new LinkedBlockingQueue<>(MAX_WAITING_TASKS),
+                Threads.named("request"),
+                // The transport's thread then stops reading, and TCP slows the clients down.
+                new ThreadPoolExecutor.CallerRunsPolicy()))
+        .flowControlWindow(windowBytes)
+        .addStreamTracerFactory(
+            new ServerStreamTracer.Factory() {
+              @Override
+              public ServerStreamTracer newServerStreamTracer(String method, Metadata headers) {
+                return new Meter();
+              }
+            });
   }
 
   /** Starts a call within the limits. {@code keyed} says whether the ledger will take it. */
-  ServerCall.Listener<Frame> admit(
-      ServerCall<Frame, Frame> call,
+  public <ReqT, RespT> ServerCall.Listener<ReqT> admit(
+      ServerCall<ReqT, RespT> call,
       Metadata headers,
       boolean keyed,
-      ServerCallHandler<Frame, Frame> next) {
-    Admitted admitted = new Admitted(call, keyed);
+      ServerCallHandler<ReqT, RespT> next) {
+    Meter meter = METER.get();
+    Admitted<ReqT, RespT> admitted = new Admitted<>(call, keyed, requireNonNull(meter.stream));
     if (calls.incrementAndGet() > maxCalls) {
       calls.decrementAndGet();
-      admitted.refuse("the proxy is at its limit of open calls (--max-open-calls)");
+      admitted.refuse("the server is at its limit of open calls");
       return new ServerCall.Listener<>() {};
     }
     // A call's context is cancelled however the call ends.
     Context.current().addListener(ended -> admitted.leave(), Runnable::run);
-    METER.get().call = admitted;
+    meter.call = admitted;
     return new SimpleForwardingServerCallListener<>(next.startCall(admitted, headers)) {
       @Override
-      public void onMessage(Frame request) {
-        if (request.compressed) {
-          admitted.hold(request.bytes.length);
-        }
+      public void onMessage(ReqT request) {
         if (!admitted.refused) {
           super.onMessage(request);
         }
@@ -80,25 +109,48 @@ final class Intake extends ServerStreamTracer.Factory {
     };
   }
 
+  /** Counts a message's bytes as they arrive, and what it grows by if it is inflated. */
   private static final class Meter extends ServerStreamTracer {
-    private volatile @Nullable Admitted call;
+    private volatile @Nullable Admitted<?, ?> call;
+    private volatile @Nullable CancellableContext stream;
+    private long wireBytes;
+    private long plainBytes;
 
     @Override
     public Context filterContext(Context context) {
-      return context.withValue(METER, this);
+      CancellableContext parent = context.withValue(METER, this).withCancellation();
+      stream = parent;
+      return parent;
     }
 
     @Override
     public void inboundWireSize(long read) {
-      Admitted admitted = call;
-      if (admitted != null) {
-        admitted.hold(read);
+      count(read, 0);
+    }
+
+    @Override
+    public void inboundUncompressedSize(long read) {
+      count(0, read);
+    }
+
+    private void count(long wire, long plain) {
+      long more;
+      synchronized (this) {
+        long before = Math.max(wireBytes, plainBytes);
+        wireBytes += wire;
+        plainBytes += plain;
+        more = Math.max(wireBytes, plainBytes) - before;
+      }
+      Admitted<?, ?> admitted = call;
+      if (admitted != null && more > 0) {
+        admitted.hold(more);
       }
     }
   }
 
   /** A call that the transport's thread may close while another thread is answering it. */
-  private final class Admitted extends SimpleForwardingServerCall<Frame, Frame> {
+  private final class Admitted<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, RespT> {
+    private final CancellableContext stream;
     private final boolean keyed;
     private volatile boolean refused;
 
@@ -107,10 +159,12 @@ final class Intake extends ServerStreamTracer.Factory {
     private long held;
     private boolean left;
 
+    private volatile boolean answering;
     private boolean closed;
 
-    Admitted(ServerCall<Frame, Frame> call, boolean keyed) {
+    Admitted(ServerCall<ReqT, RespT> call, boolean keyed, CancellableContext stream) {
       super(call);
+      this.stream = stream;
       this.keyed = keyed;
     }
 
@@ -127,7 +181,7 @@ final class Intake extends ServerStreamTracer.Factory {
         refused = true;
         release();
       }
-      refuse("the proxy is at its limit of buffered request bytes (--max-buffered-bytes)");
+      refuse("the server is at its limit of buffered request bytes (--max-buffered-bytes)");
     }
 
     private void release() {
@@ -153,6 +207,19 @@ final class Intake extends ServerStreamTracer.Factory {
       } else {
         close(Status.RESOURCE_EXHAUSTED.withDescription("opledger: " + why), new Metadata());
       }
+      resetStream();
+    }
+
+    /**
+     * Tells the client to drop what it has not sent. Neither end of grpc-java does so when a call
+     * is closed in mid-request, so the stream and the rest of its message would last as long as the
+     * connection. A timeout is the one cause for which a context resets its stream.
+     */
+    private void resetStream() {
+      // A reset would overtake responses that flow control is holding back, and the status too.
+      if (!answering) {
+        stream.cancel(new TimeoutException("the request was refused"));
+      }
     }
 
     /** The relay asks for a message once the one before has gone on to the upstream. */
@@ -172,12 +239,13 @@ final class Intake extends ServerStreamTracer.Factory {
     @Override
     public synchronized void sendHeaders(Metadata headers) {
       if (!closed) {
+        answering = true;
         super.sendHeaders(headers);
       }
     }
 
     @Override
-    public synchronized void sendMessage(Frame response) {
+    public synchronized void sendMessage(RespT response) {
       if (!closed) {
         super.sendMessage(response);
       }
