@@ -50,13 +50,15 @@ final class Database implements AutoCloseable {
 
   /**
    * The lock timeout is short because a batch waits as one. Scans are restricted because a plan
-   * made while the table was empty is kept when it is full.
+   * made while the table was empty is kept when it is full. The time limit is cleared first because
+   * a timer that the session's own limit has started ignores any other new value.
    */
   private static final String PREAMBLE =
       """
       BEGIN ISOLATION LEVEL READ COMMITTED;
       SELECT set_config('synchronous_commit', %s, true),
         set_config('lock_timeout', '%s', true),
+        set_config('%s', '0', true),
         set_config('%s', '%s', true),
         set_config('client_min_messages', 'warning', true),
         set_config('enable_seqscan', 'off', true),
@@ -177,6 +179,7 @@ final class Database implements AutoCloseable {
     return PREAMBLE.formatted(
             query.flush() ? FLUSH : NO_FLUSH,
             lockTimeoutMillis,
+            timeoutSetting,
             timeoutSetting,
             timeout.toMillis(),
             planCacheMode)

@@ -30,8 +30,9 @@ final class TimeLimit {
     // Rounded up, so that the text repeats and our own timer comes first.
     long left = Math.max(0, TimeUnit.NANOSECONDS.toMillis(deadlineNanos - System.nanoTime()));
     long millis = (left / STEP_MILLIS + 1) * STEP_MILLIS;
+    // A timer that the session's own limit has started ignores any new value but zero.
     return serverVersion >= Database.TRANSACTION_TIMEOUT_SINCE
-        ? List.of("SET LOCAL transaction_timeout = " + millis)
+        ? List.of("SET LOCAL transaction_timeout = 0", "SET LOCAL transaction_timeout = " + millis)
         : List.of(
             "SET LOCAL statement_timeout = " + millis,
             "SET LOCAL idle_in_transaction_session_timeout = " + millis);
