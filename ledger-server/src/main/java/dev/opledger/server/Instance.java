@@ -39,12 +39,17 @@ final class Instance {
         };
     // The hook also runs when a failed start exits, and closes whatever had been opened.
     Runtime.getRuntime().addShutdownHook(new Thread(shutdown, "shutdown"));
-    start();
+    String announcement = log.isDebugEnabled() ? start() : HeldLog.during(this::start);
+    // One write, so that whoever waits for the first line finds the ports too.
+    System.out.print(announcement);
     stopped.await();
   }
 
-  /** Holds the monitor throughout, so a signal during the start cannot leave anything running. */
-  private synchronized void start() {
+  /**
+   * Returns what to tell the user. Holds the monitor throughout, so a signal during the start
+   * cannot leave anything running.
+   */
+  private synchronized String start() {
     PortOptions ports = options.ports;
     // Mistakes in these flags show before a database is started or migrated.
     NettyServerBuilder serviceServer = ports.serviceServer();
@@ -75,21 +80,19 @@ final class Instance {
     resources.add(() -> drain(health, service, ledger));
     resources.add(adminHealth);
 
-    // One write, so that whoever waits for the first line finds the ports too.
-    System.out.print(
-        """
+    return """
         opledger is ready
           Service   %s
           Admin     %s
           Metrics   %s
           Database  %s
         %s"""
-            .formatted(
-                service.address(),
-                admin.address(),
-                metrics,
-                options.database.describe(),
-                application.greeting(service.address(), admin.address())));
+        .formatted(
+            service.address(),
+            admin.address(),
+            metrics,
+            options.database.describe(),
+            application.greeting(service.address(), admin.address()));
   }
 
   private PostgresLedger startLedger() {

@@ -32,6 +32,16 @@ class StartupErrorsTest {
     }
   }
 
+  /** Each port is free when it is checked, so this fails only after the ledger has started. */
+  @Test
+  void onePortForTwoFlags() throws Exception {
+    String address = "127.0.0.1:" + PostgresCluster.freePort();
+    assertThat(
+            failure(
+                1, "serve", "--db", database.url(), "--listen", address, "--admin-listen", address))
+        .contains(address, "(--listen)", "in use");
+  }
+
   @Test
   void unreachableDatabase() throws Exception {
     String address = "127.0.0.1:" + PostgresCluster.freePort();
