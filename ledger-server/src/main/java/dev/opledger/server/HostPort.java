@@ -1,6 +1,7 @@
 package dev.opledger.server;
 
 import java.io.IOException;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.Socket;
 import java.util.regex.Matcher;
@@ -38,6 +39,20 @@ public record HostPort(String host, int port) {
     } catch (IOException e) {
       throw cannotListen(flag, e);
     }
+  }
+
+  /** Whether a call to this address would arrive at this process's own {@code listener}. */
+  boolean reaches(HostPort listener) {
+    if (port != listener.port) {
+      return false;
+    }
+    InetAddress called = new InetSocketAddress(host, port).getAddress();
+    InetAddress bound = new InetSocketAddress(listener.host, port).getAddress();
+    return called != null
+        && bound != null
+        && (called.equals(bound)
+            || (bound.isAnyLocalAddress() && called.isLoopbackAddress())
+            || (called.isAnyLocalAddress() && bound.isLoopbackAddress()));
   }
 
   StartupException cannotListen(String flag, Throwable cause) {

@@ -14,7 +14,9 @@ import java.util.ArrayList;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Locale;
+import java.util.Objects;
 import java.util.Set;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Help.Visibility;
 import picocli.CommandLine.Option;
@@ -165,16 +167,22 @@ final class ProxyOptions {
   /** Returns null if no proxy is asked for. Throws {@link StartupException} for a mistake. */
   @Nullable ProxySettings settings(PortOptions ports) {
     if (upstream == null) {
-      if (caller != null || descriptorSet != null || !requireKey.isEmpty() || !skip.isEmpty()) {
+      if (Stream.of(caller, jwks, descriptorSet, upstreamCa, upstreamCert)
+              .anyMatch(Objects::nonNull)
+          || !Stream.of(requireKey, skip, notAppliedCodes).allMatch(List::isEmpty)) {
         throw new StartupException(
-            "--caller, --descriptor-set, --require-key and --skip need --upstream HOST:PORT");
+            "The proxy's flags, such as --caller, need --upstream HOST:PORT");
       }
       return null;
     }
     if (upstream.port() == 0) {
       throw new StartupException("--upstream needs a port other than 0");
     }
-    if (upstream.equals(ports.listen) || upstream.equals(ports.adminListen)) {
+    if (upstream.host().contains("_")) {
+      throw new StartupException(
+          "gRPC takes no underscore in the host of --upstream; use an alias or an IP address");
+    }
+    if (upstream.reaches(ports.listen) || upstream.reaches(ports.adminListen)) {
       throw new StartupException(
           "--upstream "
               + upstream

@@ -3,30 +3,35 @@ package dev.opledger.server.proxy;
 import io.grpc.KnownLength;
 import io.grpc.MethodDescriptor;
 import io.grpc.MethodDescriptor.MethodType;
+import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.InputStream;
-import java.io.UncheckedIOException;
+import org.jspecify.annotations.Nullable;
 
 /** One message of any type, and whether its sender compressed it. */
 final class Frame {
-  private static final MethodDescriptor.Marshaller<Frame> MARSHALLER = new Marshaller();
+  private static final Marshaller REQUESTS = new RequestMarshaller();
+  private static final Marshaller RESPONSES = new Marshaller();
 
   final byte[] bytes;
   final boolean compressed;
 
-  private Frame(byte[] bytes, boolean compressed) {
+  /** Why a request could not be inflated. It then has no bytes, and must go no further. */
+  final @Nullable Status unreadable;
+
+  private Frame(byte[] bytes, boolean compressed, @Nullable Status unreadable) {
+    this.unreadable = unreadable;
     this.bytes = bytes;
     this.compressed = compressed;
   }
 
   static MethodDescriptor.Builder<Frame, Frame> method(String name, MethodType type) {
-    return MethodDescriptor.newBuilder(MARSHALLER, MARSHALLER)
-        .setFullMethodName(name)
-        .setType(type);
+    return MethodDescriptor.newBuilder(REQUESTS, RESPONSES).setFullMethodName(name).setType(type);
   }
 
-  private static final class Marshaller implements MethodDescriptor.Marshaller<Frame> {
+  private static class Marshaller implements MethodDescriptor.Marshaller<Frame> {
     @Override
     public InputStream stream(Frame frame) {
       return new ByteArrayInputStream(frame.bytes);
@@ -37,13 +42,30 @@ final class Frame {
       try {
         // Only a stream that is being inflated does not know its length.
         if (!(in instanceof KnownLength || in instanceof ByteArrayInputStream)) {
-          return new Frame(in.readAllBytes(), true);
+          return new Frame(in.readAllBytes(), true, null);
         }
         byte[] bytes = new byte[in.available()];
         in.readNBytes(bytes, 0, bytes.length);
-        return new Frame(bytes, false);
+        return new Frame(bytes, false, null);
       } catch (IOException e) {
-        throw new UncheckedIOException(e);
+        throw Status.INTERNAL
+            .withDescription("Corrupt compressed message")
+            .withCause(e)
+            .asRuntimeException();
+      }
+    }
+  }
+
+  /**
+   * gRPC would answer an exception with UNKNOWN, which tells a client that its call may have run.
+   */
+  private static final class RequestMarshaller extends Marshaller {
+    @Override
+    public Frame parse(InputStream in) {
+      try {
+        return super.parse(in);
+      } catch (StatusRuntimeException e) {
+        return new Frame(new byte[0], true, e.getStatus());
       }
     }
   }

@@ -10,6 +10,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
 
 /** Puts a ledger in front of one upstream. Thread-safe once mounted. Close it after the ledger. */
 public final class Proxy implements AutoCloseable {
@@ -40,6 +41,9 @@ public final class Proxy implements AutoCloseable {
     server
         .maxInboundMessageSize(limits.requestBytes())
         .maxInboundMetadataSize(limits.headerBytes())
+        // Clients keep the keepalive that the upstream allowed them; gRPC's default would hang up.
+        .permitKeepAliveTime(1, TimeUnit.SECONDS)
+        .permitKeepAliveWithoutCalls(true)
         .fallbackHandlerRegistry(new Routes(settings, engine, catalog, upstream, intake));
   }
 

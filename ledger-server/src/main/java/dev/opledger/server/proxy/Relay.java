@@ -10,6 +10,7 @@ import io.grpc.Metadata;
 import io.grpc.MethodDescriptor.MethodType;
 import io.grpc.ServerCall;
 import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
 import java.util.concurrent.Future;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
@@ -134,7 +135,10 @@ final class Relay extends ServerCall.Listener<Frame> {
     }
 
     @Override
-    public void onClose(Status status, Metadata trailers) {
+    public void onClose(Status given, Metadata trailers) {
+      // gRPC reports a response that could not be inflated as the cause of a cancellation.
+      Status status =
+          given.getCause() instanceof StatusRuntimeException cause ? cause.getStatus() : given;
       Future<?> timer = connectTimer;
       if (timer != null) {
         timer.cancel(false);

@@ -8,9 +8,12 @@ import dev.opledger.grpc.internal.LedgerInterceptor;
 import dev.opledger.grpc.internal.MethodPolicy;
 import dev.opledger.internal.Engine;
 import dev.opledger.server.Intake;
+import io.grpc.ForwardingServerCallListener.SimpleForwardingServerCallListener;
 import io.grpc.HandlerRegistry;
+import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
 import io.grpc.MethodDescriptor.MethodType;
+import io.grpc.ServerCall;
 import io.grpc.ServerCallHandler;
 import io.grpc.ServerMethodDefinition;
 import java.util.regex.Pattern;
@@ -63,7 +66,8 @@ final class Routes extends HandlerRegistry {
                 call,
                 headers,
                 !policy.skipped() && headers.containsKey(Headers.KEY),
-                (admitted, same) -> ledger.interceptCall(admitted, same, relay)));
+                (admitted, same) ->
+                    new ReadableOnly(admitted, ledger.interceptCall(admitted, same, relay))));
   }
 
   private MethodPolicy policyOf(
@@ -93,5 +97,33 @@ final class Routes extends HandlerRegistry {
   private static boolean hasNoSideEffects(Descriptors.@Nullable MethodDescriptor schema) {
     return schema != null
         && schema.getOptions().getIdempotencyLevel() == IdempotencyLevel.NO_SIDE_EFFECTS;
+  }
+
+  /** Ends a call at a request that could not be inflated. */
+  private static final class ReadableOnly extends SimpleForwardingServerCallListener<Frame> {
+    private final ServerCall<Frame, Frame> call;
+    private boolean refused;
+
+    ReadableOnly(ServerCall<Frame, Frame> call, ServerCall.Listener<Frame> next) {
+      super(next);
+      this.call = call;
+    }
+
+    @Override
+    public void onMessage(Frame request) {
+      if (request.unreadable != null) {
+        refused = true;
+        call.close(request.unreadable, new Metadata());
+      } else if (!refused) {
+        super.onMessage(request);
+      }
+    }
+
+    @Override
+    public void onHalfClose() {
+      if (!refused) {
+        super.onHalfClose();
+      }
+    }
   }
 }

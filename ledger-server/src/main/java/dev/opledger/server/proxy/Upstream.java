@@ -51,7 +51,7 @@ final class Upstream implements AutoCloseable {
               .executor(callbacks)
               .build();
     } catch (IllegalArgumentException e) {
-      throw new StartupException("Cannot use --upstream with its TLS files", e);
+      throw new StartupException("Cannot use --upstream or its TLS files", e);
     }
   }
 
