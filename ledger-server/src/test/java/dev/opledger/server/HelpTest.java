@@ -27,11 +27,12 @@ class HelpTest {
     }
   }
 
-  @Test
-  void manualGivesEverySharedFlagWithItsDefault() throws Exception {
+  @ParameterizedTest
+  @ValueSource(strings = {"demo", "serve"})
+  void manualGivesEveryFlagWithItsDefault(String command) throws Exception {
     List<String> manual = Files.readAllLines(Path.of("../docs/configuration.md"));
 
-    for (OptionSpec flag : flags("demo")) {
+    for (OptionSpec flag : flags(command)) {
       assertThat(manual)
           .filteredOn(line -> line.startsWith("| `" + flag.longestName() + " "))
           .as(flag.longestName())

@@ -1,4 +1,4 @@
-package dev.opledger.it.operations;
+package dev.opledger.it.support;
 
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -13,12 +13,14 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 
 /** A loopback TCP relay whose open connections can be cut. It goes on accepting new ones. */
-final class CuttableLink implements AutoCloseable {
+public final class CuttableLink implements AutoCloseable {
   private final ServerSocket listener = new ServerSocket(0, 0, InetAddress.getLoopbackAddress());
   private final Set<Socket> sockets = ConcurrentHashMap.newKeySet();
   private final ExecutorService threads = Executors.newCachedThreadPool();
+  private volatile int targetPort;
 
-  CuttableLink(int targetPort) throws IOException {
+  public CuttableLink(int firstTargetPort) throws IOException {
+    targetPort = firstTargetPort;
     Callable<Void> accept =
         () -> {
           while (true) {
@@ -32,11 +34,16 @@ final class CuttableLink implements AutoCloseable {
     var unused = threads.submit(accept);
   }
 
-  int port() {
+  public int port() {
     return listener.getLocalPort();
   }
 
-  void cut() {
+  /** Sends later connections to another port. */
+  public void retarget(int port) {
+    targetPort = port;
+  }
+
+  public void cut() {
     for (Socket socket : List.copyOf(sockets)) {
       try {
         socket.close();

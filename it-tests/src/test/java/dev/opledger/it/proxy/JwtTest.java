@@ -1,0 +1,219 @@
+package dev.opledger.it.proxy;
+
+import static dev.opledger.it.proxy.Calls.ORDER;
+import static dev.opledger.it.proxy.Calls.newKey;
+import static dev.opledger.it.proxy.Calls.with;
+import static dev.opledger.it.support.Exchange.keyed;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Named.named;
+
+import com.nimbusds.jose.JWSAlgorithm;
+import com.nimbusds.jose.JWSHeader;
+import com.nimbusds.jose.JWSSigner;
+import com.nimbusds.jose.crypto.ECDSASigner;
+import com.nimbusds.jose.crypto.MACSigner;
+import com.nimbusds.jose.crypto.RSASSASigner;
+import com.nimbusds.jose.jwk.Curve;
+import com.nimbusds.jose.jwk.ECKey;
+import com.nimbusds.jose.jwk.JWKSet;
+import com.nimbusds.jose.jwk.RSAKey;
+import com.nimbusds.jose.jwk.gen.ECKeyGenerator;
+import com.nimbusds.jose.jwk.gen.RSAKeyGenerator;
+import com.nimbusds.jwt.JWTClaimsSet;
+import com.nimbusds.jwt.PlainJWT;
+import com.nimbusds.jwt.SignedJWT;
+import com.sun.net.httpserver.HttpServer;
+import dev.opledger.it.support.Exchange;
+import dev.opledger.it.support.ServerProcess;
+import dev.opledger.it.support.TestDatabase;
+import dev.opledger.it.support.Unchecked;
+import dev.opledger.it.support.Waiting;
+import dev.opledger.v1.ListOperationsRequest;
+import dev.opledger.v1.OperationsGrpc;
+import io.grpc.Channel;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.time.Instant;
+import java.util.Date;
+import java.util.List;
+import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Named;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/** With {@code --caller jwt}, a replay is only for whoever holds a valid token of that subject. */
+class JwtTest {
+  private static final String ISSUER = "urn:test:issuer";
+  private static final ECKey SIGNING_KEY = ecKey("first");
+
+  @AutoClose private static final KeyServer keyServer = new KeyServer(new JWKSet(SIGNING_KEY));
+  @AutoClose private static final TestDatabase database = TestDatabase.create();
+  @AutoClose private static final TestUpstream upstream = new TestUpstream().start();
+
+  @AutoClose
+  private static final ServerProcess proxy =
+      Calls.proxy(
+              database,
+              upstream.address(),
+              "--caller=jwt",
+              "--jwks=" + keyServer.url(),
+              "--jwt-issuer=" + ISSUER,
+              "--jwt-audience=shop")
+          .start();
+
+  private static final Channel channel = proxy.channel();
+
+  private final String key = newKey();
+
+  @BeforeEach
+  void echo() {
+    upstream.behave(TestUpstream.Call::echo);
+  }
+
+  @Test
+  void twoSubjectsWithOneKeyNeverSeeEachOthersAnswer() {
+    CallersTest.assertKeptApart(
+        upstream, () -> pay(signed(ann())), () -> pay(signed(ann().subject("ben"))));
+  }
+
+  @Test
+  void aRefreshedTokenIsTheSameCaller() {
+    pay(signed(ann()));
+
+    assertThat(pay(signed(ann().expirationTime(inSeconds(7200)))).replayed()).isTrue();
+    assertThat(upstream.callsWith(key)).hasSize(1);
+  }
+
+  @Test
+  void operatorsFindACallerByIssuerAndSubject() {
+    pay(signed(ann()));
+    ListOperationsRequest request =
+        ListOperationsRequest.newBuilder()
+            .setIdempotencyKey(key)
+            .setCaller(ISSUER + " ann")
+            .build();
+
+    assertThat(
+            OperationsGrpc.newBlockingStub(proxy.adminChannel())
+                .listOperations(request)
+                .getOperationsList())
+        .hasSize(1);
+  }
+
+  @Test
+  void aRotatedKeyIsPickedUpAndTheCallerStaysTheSame() throws Exception {
+    pay(signed(ann()));
+    RSAKey next = new RSAKeyGenerator(2048).keyID("next").generate();
+    String token = sign(ann(), JWSAlgorithm.RS256, "next", new RSASSASigner(next));
+    keyServer.published = new JWKSet(List.of(SIGNING_KEY, next));
+
+    Waiting.until(() -> pay(token).replayed());
+    assertThat(upstream.callsWith(key)).hasSize(1);
+  }
+
+  static List<Named<String>> badTokens() throws Exception {
+    MACSigner publicKeyAsSecret = new MACSigner(SIGNING_KEY.toPublicKey().getEncoded());
+    return List.of(
+        named("just expired", signed(ann().expirationTime(inSeconds(-2)))),
+        named("never expiring", signed(ann().expirationTime(null))),
+        named("not valid yet", signed(ann().notBeforeTime(inSeconds(1800)))),
+        named("unsigned", new PlainJWT(ann().build()).serialize()),
+        named("signature cut off", signed(ann()).replaceFirst("[^.]*$", "")),
+        named(
+            "signed by another key",
+            sign(ann(), JWSAlgorithm.ES256, "first", new ECDSASigner(ecKey("first")))),
+        named("signed with HMAC", sign(ann(), JWSAlgorithm.HS256, "first", publicKeyAsSecret)),
+        named("wrong audience", signed(ann().audience("other"))),
+        named("no audience", signed(ann().audience((String) null))),
+        named("wrong issuer", signed(ann().issuer("urn:test:other"))),
+        named("no subject", signed(ann().subject(null))),
+        named("not a token", "ann"));
+  }
+
+  @ParameterizedTest
+  @MethodSource("badTokens")
+  void aBadTokenIsRefusedAndReplaysNothing(String token) {
+    assertThat(pay(signed(ann())).message()).isEqualTo(ORDER);
+
+    Exchange<byte[]> refused = pay(token);
+    assertThat(refused.verdict()).isEqualTo("CALLER_UNKNOWN");
+    assertThat(refused.message()).isNull();
+    assertThat(refused.operationId()).isNull();
+    assertThat(upstream.callsWith(key)).hasSize(1);
+  }
+
+  @Test
+  void onlyAKeyedCallNeedsAToken() {
+    assertThat(Calls.pay(channel, key).verdict()).isEqualTo("CALLER_UNKNOWN");
+    assertThat(Calls.pay(channel, keyed()).message()).isEqualTo(ORDER);
+  }
+
+  private Exchange<byte[]> pay(String token) {
+    return Calls.pay(channel, with(keyed(key), "authorization", "Bearer " + token));
+  }
+
+  private static JWTClaimsSet.Builder ann() {
+    return new JWTClaimsSet.Builder()
+        .issuer(ISSUER)
+        .subject("ann")
+        .audience("shop")
+        .jwtID(newKey())
+        .expirationTime(inSeconds(3600));
+  }
+
+  private static Date inSeconds(long seconds) {
+    return Date.from(Instant.now().plusSeconds(seconds));
+  }
+
+  private static String signed(JWTClaimsSet.Builder claims) {
+    return Unchecked.get(
+        () -> sign(claims, JWSAlgorithm.ES256, "first", new ECDSASigner(SIGNING_KEY)));
+  }
+
+  private static String sign(
+      JWTClaimsSet.Builder claims, JWSAlgorithm algorithm, String keyId, JWSSigner signer)
+      throws Exception {
+    SignedJWT token =
+        new SignedJWT(new JWSHeader.Builder(algorithm).keyID(keyId).build(), claims.build());
+    token.sign(signer);
+    return token.serialize();
+  }
+
+  private static ECKey ecKey(String id) {
+    return Unchecked.get(() -> new ECKeyGenerator(Curve.P_256).keyID(id).generate());
+  }
+
+  /** Publishes the public half of a key set, on loopback. */
+  private static final class KeyServer implements AutoCloseable {
+    private final HttpServer server =
+        Unchecked.get(
+            () -> HttpServer.create(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0), 0));
+    private volatile JWKSet published;
+
+    KeyServer(JWKSet first) {
+      published = first;
+      server.createContext(
+          "/keys",
+          exchange -> {
+            try (exchange) {
+              byte[] body = published.toString().getBytes(UTF_8);
+              exchange.sendResponseHeaders(200, body.length);
+              exchange.getResponseBody().write(body);
+            }
+          });
+      server.start();
+    }
+
+    String url() {
+      return "http://127.0.0.1:" + server.getAddress().getPort() + "/keys";
+    }
+
+    @Override
+    public void close() {
+      server.stop(0);
+    }
+  }
+}

@@ -1,0 +1,160 @@
+package dev.opledger.it.proxy;
+
+import static dev.opledger.it.proxy.Calls.ORDER;
+import static dev.opledger.it.proxy.Calls.PAY;
+import static dev.opledger.it.proxy.Calls.newKey;
+import static dev.opledger.it.proxy.Calls.pay;
+import static dev.opledger.it.proxy.Calls.with;
+import static dev.opledger.it.support.Exchange.keyed;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.opledger.it.support.Exchange;
+import dev.opledger.it.support.ServerProcess;
+import dev.opledger.it.support.TestDatabase;
+import dev.opledger.it.support.Waiting;
+import io.grpc.Channel;
+import io.grpc.Metadata;
+import io.grpc.Status;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** A request over a limit runs nothing, and an answer over one is never paid for twice. */
+class LimitsTest {
+  private static final int KIB = 1024;
+  private static final int OPEN_CALLS = 8;
+
+  @AutoClose private static final TestDatabase database = TestDatabase.create();
+  @AutoClose private static final TestUpstream upstream = new TestUpstream().start();
+
+  @AutoClose
+  private static final ServerProcess proxy =
+      Calls.proxy(
+              database,
+              upstream.address(),
+              "--max-request-bytes=64KiB",
+              "--max-buffered-bytes=100KiB",
+              "--max-header-bytes=2KiB",
+              "--max-response-bytes=16KiB",
+              "--max-metadata-bytes=1KiB",
+              "--max-relayed-bytes=128KiB",
+              "--max-open-calls=" + OPEN_CALLS)
+          .start();
+
+  private static final Channel channel = proxy.channel();
+
+  private final String key = newKey();
+
+  @BeforeEach
+  void answerBriefly() {
+    upstream.behave(call -> call.answer(ORDER));
+  }
+
+  @Test
+  void aResponseOverTheStoredLimitIsSentOnceAndNeverExecutedTwice() {
+    upstream.behave(call -> call.answer(new byte[16 * KIB + 1]));
+
+    assertThat(pay(channel, key).message()).hasSize(16 * KIB + 1);
+    assertThat(pay(channel, key).verdict()).isEqualTo("APPLIED_WITHOUT_RESPONSE");
+    assertThat(upstream.callsWith(key)).hasSize(1);
+  }
+
+  @Test
+  void metadataOverTheStoredLimitIsSentOnceAndNeverExecutedTwice() {
+    upstream.behave(
+        call -> {
+          call.server().sendHeaders(with(new Metadata(), "x-long", "x".repeat(2 * KIB)));
+          call.server().sendMessage(ORDER);
+          call.server().close(Status.OK, new Metadata());
+        });
+
+    assertThat(pay(channel, key).headers().keys()).contains("x-long");
+    assertThat(pay(channel, key).verdict()).isEqualTo("APPLIED_WITHOUT_RESPONSE");
+    assertThat(upstream.callsWith(key)).hasSize(1);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"identity", "gzip"})
+  void aResponseTooLargeToRelayIsUnknownAndNeverExecutedTwice(String encoding) {
+    upstream.behave(
+        call -> {
+          call.server().setCompression(encoding);
+          call.answer(new byte[128 * KIB + 1]);
+        });
+
+    Exchange<byte[]> first = pay(channel, key);
+    assertThat(first.verdict()).isEqualTo("COMPLETION_UNKNOWN");
+    assertThat(first.status().getDescription()).contains("--max-relayed-bytes");
+    assertThat(pay(channel, key).verdict()).isEqualTo("COMPLETION_UNKNOWN");
+    assertThat(upstream.callsWith(key)).hasSize(1);
+    assertThat(pay(channel, keyed()).verdict()).isEqualTo("RESOURCE_EXHAUSTED");
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aRequestOverTheLimitIsRefusedAndLeavesItsKeyFree(boolean compressed) {
+    Channel sender = compressed ? Calls.gzip(channel) : channel;
+    Exchange<byte[]> refused =
+        Exchange.send(sender, PAY, keyed(key), new byte[64 * KIB + 1]).join();
+
+    assertThat(refused.verdict()).isEqualTo("RESOURCE_EXHAUSTED");
+    assertThat(refused.status().getDescription()).contains("exceeds maximum size 65536");
+    assertThat(Exchange.send(sender, PAY, keyed(key), new byte[64 * KIB]).join().verdict())
+        .isEqualTo("OK");
+    assertThat(upstream.callsWith(key)).hasSize(1);
+  }
+
+  @Test
+  void headersOverTheLimitAreRefused() {
+    Exchange<byte[]> refused = pay(proxy.channel(), with(keyed(key), "x-long", "x".repeat(2100)));
+
+    assertThat(refused.status().toString()).containsPattern("431|Header size exceeded");
+    assertThat(upstream.callsWith(key)).isEmpty();
+  }
+
+  @Test
+  void callsOverTheLimitAreRefusedUntilOthersEnd() {
+    upstream.behave(call -> {});
+    List<CompletableFuture<Exchange<byte[]>>> open = new ArrayList<>();
+    while (open.size() < OPEN_CALLS) {
+      int before = upstream.calls().size();
+      CompletableFuture<Exchange<byte[]>> call = Exchange.send(channel, PAY, keyed(), ORDER);
+      // An earlier test's call may not have given its place back yet.
+      Waiting.until(() -> upstream.calls().size() > before || call.isDone());
+      if (!call.isDone()) {
+        open.add(call);
+      }
+    }
+    answerBriefly();
+
+    assertThat(pay(channel, key).verdict()).isEqualTo("OVERLOADED");
+    assertThat(pay(channel, keyed()).status().getDescription()).contains("limit of open calls");
+    assertThat(upstream.callsWith(key)).isEmpty();
+
+    open.forEach(call -> call.cancel(false));
+    Waiting.until(() -> pay(channel, key).verdict().equals("OK"));
+    // Every place comes back, or these would use up the rest.
+    for (int i = 0; i < 2 * OPEN_CALLS; i++) {
+      Waiting.until(() -> pay(channel, keyed()).verdict().equals("OK"));
+    }
+  }
+
+  @Test
+  void unfinishedRequestsCountAgainstTheBufferedBytes() {
+    OpenCall one = OpenCall.start(channel, PAY, keyed(key)).send(new byte[60 * KIB]);
+    OpenCall other = OpenCall.start(channel, PAY, keyed(key)).send(new byte[60 * KIB]);
+
+    Waiting.until(() -> one.end.isDone() || other.end.isDone());
+    OpenCall refused = one.end.isDone() ? one : other;
+    OpenCall kept = one.end.isDone() ? other : one;
+    assertThat(refused.end.join().verdict()).isEqualTo("OVERLOADED");
+    assertThat(pay(channel, newKey()).verdict()).isEqualTo("OK");
+    assertThat(kept.finish().verdict()).isEqualTo("OK");
+    assertThat(upstream.callsWith(key)).hasSize(1);
+  }
+}

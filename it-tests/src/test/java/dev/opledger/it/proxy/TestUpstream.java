@@ -1,0 +1,176 @@
+package dev.opledger.it.proxy;
+
+import com.google.protobuf.Descriptors.FileDescriptor;
+import dev.opledger.grpc.internal.Headers;
+import dev.opledger.it.support.Unchecked;
+import dev.opledger.it.support.Waiting;
+import dev.opledger.server.postgres.PostgresCluster;
+import io.grpc.BindableService;
+import io.grpc.Context;
+import io.grpc.Grpc;
+import io.grpc.HandlerRegistry;
+import io.grpc.InsecureChannelCredentials;
+import io.grpc.InsecureServerCredentials;
+import io.grpc.ManagedChannel;
+import io.grpc.Metadata;
+import io.grpc.Server;
+import io.grpc.ServerCall;
+import io.grpc.ServerCallHandler;
+import io.grpc.ServerCredentials;
+import io.grpc.ServerMethodDefinition;
+import io.grpc.ServerServiceDefinition;
+import io.grpc.ServiceDescriptor;
+import io.grpc.Status;
+import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import io.grpc.protobuf.ProtoFileDescriptorSupplier;
+import io.grpc.protobuf.services.HealthStatusManager;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
+
+/**
+ * A gRPC server on loopback that knows nothing of keys: it runs every call that reaches it, to any
+ * method, and remembers it. It can stop and start again on its port.
+ */
+final class TestUpstream implements AutoCloseable {
+  /** One call, from the moment that its headers arrived. */
+  record Call(
+      ServerCall<byte[], byte[]> server, Metadata headers, List<byte[]> requests, Context context) {
+    void answer(byte[]... responses) {
+      server.sendHeaders(new Metadata());
+      for (byte[] response : responses) {
+        server.sendMessage(response);
+      }
+      server.close(Status.OK, new Metadata());
+    }
+
+    void echo() {
+      answer(requests.get(0));
+    }
+
+    void fail(Status status) {
+      server.close(status, new Metadata());
+    }
+  }
+
+  final HealthStatusManager health = new HealthStatusManager();
+
+  private final int port = Unchecked.get(PostgresCluster::freePort);
+  private final List<Call> calls = new CopyOnWriteArrayList<>();
+  private final Map<String, ServerCallHandler<byte[], byte[]>> handlers = new ConcurrentHashMap<>();
+  private final ServerCredentials credentials;
+  private final ManagedChannel direct =
+      Grpc.newChannelBuilderForAddress("127.0.0.1", port, InsecureChannelCredentials.create())
+          .build();
+  private volatile Consumer<Call> behaviour = Call::echo;
+  private volatile Server server;
+
+  TestUpstream() {
+    this(InsecureServerCredentials.create());
+  }
+
+  TestUpstream(ServerCredentials credentials) {
+    this.credentials = credentials;
+  }
+
+  /** Makes reflection tell of a file's first service. Its calls are handled like any other. */
+  static BindableService describing(FileDescriptor file) {
+    ProtoFileDescriptorSupplier schema = () -> file;
+    ServiceDescriptor service =
+        ServiceDescriptor.newBuilder(file.getServices().get(0).getFullName())
+            .setSchemaDescriptor(schema)
+            .build();
+    return () -> ServerServiceDefinition.builder(service).build();
+  }
+
+  TestUpstream start(BindableService... services) {
+    NettyServerBuilder builder =
+        NettyServerBuilder.forAddress(
+                new InetSocketAddress(InetAddress.getLoopbackAddress(), port), credentials)
+            .maxInboundMessageSize(32 << 20)
+            .addService(health.getHealthService())
+            .fallbackHandlerRegistry(new AnyMethod());
+    for (BindableService service : services) {
+      builder.addService(service);
+    }
+    server = Unchecked.get(() -> builder.build().start());
+    return this;
+  }
+
+  /** Drops its connections, and answers nothing more. */
+  void stop() {
+    if (server != null) {
+      Unchecked.run(() -> server.shutdownNow().awaitTermination(1, TimeUnit.MINUTES));
+    }
+  }
+
+  String address() {
+    return "127.0.0.1:" + port;
+  }
+
+  ManagedChannel direct() {
+    return direct;
+  }
+
+  /** Sets what is done with a call once its requests are complete. At first it is an echo. */
+  void behave(Consumer<Call> next) {
+    behaviour = next;
+  }
+
+  /** Gives one method a handler of its own, whose calls are not remembered. */
+  void handle(String method, ServerCallHandler<byte[], byte[]> handler) {
+    handlers.put(method, handler);
+  }
+
+  List<Call> calls() {
+    return calls;
+  }
+
+  List<Call> callsWith(String key) {
+    return calls.stream().filter(call -> key.equals(call.headers.get(Headers.KEY))).toList();
+  }
+
+  Call awaitCallWith(String key) {
+    Waiting.until(() -> callsWith(key).stream().anyMatch(call -> !call.requests.isEmpty()));
+    return callsWith(key).get(0);
+  }
+
+  @Override
+  public void close() {
+    direct.shutdownNow();
+    stop();
+  }
+
+  private ServerCall.Listener<byte[]> remember(ServerCall<byte[], byte[]> call, Metadata headers) {
+    Call seen = new Call(call, headers, new CopyOnWriteArrayList<>(), Context.current());
+    Consumer<Call> whenComplete = behaviour;
+    calls.add(seen);
+    call.request(Integer.MAX_VALUE);
+    return new ServerCall.Listener<>() {
+      @Override
+      public void onMessage(byte[] request) {
+        seen.requests.add(request);
+      }
+
+      @Override
+      public void onHalfClose() {
+        whenComplete.accept(seen);
+      }
+    };
+  }
+
+  private final class AnyMethod extends HandlerRegistry {
+    @Override
+    public ServerMethodDefinition<?, ?> lookupMethod(String name, String authority) {
+      return name.startsWith("grpc.")
+          ? null
+          : ServerMethodDefinition.create(
+              Calls.method(name), handlers.getOrDefault(name, TestUpstream.this::remember));
+    }
+  }
+}
