@@ -9,13 +9,16 @@ import io.grpc.ServerBuilder;
 import io.grpc.ServerInterceptor;
 import io.grpc.ServerInterceptors;
 import java.io.IOException;
-import java.util.function.Function;
 import javax.sql.DataSource;
 
 /** A running shop. The manual quotes its set-up. */
 record ShopServer(Server server, PostgresLedger ledger) implements AutoCloseable {
-  static ShopServer start(
-      ServerBuilder<?> server, String jdbcUrl, DataSource pool, Function<DataSource, Orders> orders)
+  /** Builds the service, whichever way it writes. */
+  interface Shop {
+    ShopService on(DataSource dataSource);
+  }
+
+  static ShopServer start(ServerBuilder<?> server, String jdbcUrl, DataSource pool, Shop shop)
       throws IOException {
     PostgresLedger ledger = PostgresLedger.builder(jdbcUrl).transactions(pool).start();
     ServerInterceptor idempotency =
@@ -23,8 +26,7 @@ record ShopServer(Server server, PostgresLedger ledger) implements AutoCloseable
             .transactional(ShopGrpc.getPlaceOrderMethod())
             .build();
     DataSource dataSource = ledger.transactionalDataSource(); // for handlers, in place of the pool
-    ShopService shop = new ShopService(orders.apply(dataSource));
-    server.addService(ServerInterceptors.intercept(shop, idempotency));
+    server.addService(ServerInterceptors.intercept(shop.on(dataSource), idempotency));
     return new ShopServer(server.build().start(), ledger);
   }
 

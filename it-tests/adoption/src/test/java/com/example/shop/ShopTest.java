@@ -182,7 +182,8 @@ class ShopTest {
   private void start(Function<DataSource, Orders> style) throws IOException {
     database.execute(Orders.TABLE);
     TestDatabase relayed = closeAtEnd(database.atPort(relay.port()));
-    shop = closeAtEnd(ShopServer.start(loopback(), database.url(), relayed.pool(2), style));
+    ShopServer.Shop service = dataSource -> new ShopService(style.apply(dataSource));
+    shop = closeAtEnd(ShopServer.start(loopback(), database.url(), relayed.pool(2), service));
   }
 
   private static ServerBuilder<?> loopback() {
