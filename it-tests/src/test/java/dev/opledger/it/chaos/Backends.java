@@ -18,8 +18,8 @@ final class Backends implements AutoCloseable {
   /** The label of a transfer that names its pause. */
   static final String PAUSE_LABEL = "pause";
 
-  private static final long POLL_MILLIS = 15;
-  private static final long AIM_NANOS = TimeUnit.SECONDS.toNanos(2);
+  static final long POLL_MILLIS = 15;
+  static final long AIM_NANOS = TimeUnit.SECONDS.toNanos(2);
 
   enum Pause {
     /** The handler holds its locks, and has not sent COMMIT. */

@@ -24,7 +24,8 @@ final class Checker {
     AT_MOST_ONE_EFFECT("a key had more than one effect"),
     OK_HAS_ITS_EFFECT("a key was answered OK, but the effect on its receipt is not there"),
     ONE_OUTCOME("a key was given two different outcomes"),
-    NO_MEANS_NO("a key was refused, or only ever told that nothing was applied, but had an effect"),
+    NO_MEANS_NO(
+        "a key had an effect, though it was refused or each call that could have caused it was told no"),
     RELEASED_STAYS_RELEASED("an attempt that had been released took effect"),
     LEDGER_AGREES("the ledger's row disagrees with the effect"),
     SETTLES("a key did not come to rest by itself after the faults had stopped"),
@@ -85,7 +86,7 @@ final class Checker {
       case AT_MOST_ONE_EFFECT -> effects.size() > 1;
       case OK_HAS_ITS_EFFECT -> !receipts.stream().allMatch(receipt -> names(receipt, effects));
       case ONE_OUTCOME -> receipts.size() + (refused ? 1 : 0) > 1;
-      case NO_MEANS_NO -> !effects.isEmpty() && (refused || NO_EFFECT.containsAll(verdicts));
+      case NO_MEANS_NO -> effects.stream().anyMatch(effect -> refused || wasDenied(effect, key));
       // A transaction that began before the last claim belongs to an attempt before the last.
       case RELEASED_STAYS_RELEASED ->
           row != null
@@ -126,6 +127,14 @@ final class Checker {
         .map(Fault::kind)
         .sorted()
         .findFirst();
+  }
+
+  /** A retry sent after a transfer began cannot have caused it, and so cannot excuse it. */
+  private static boolean wasDenied(Effect effect, Key key) {
+    long began = effect.began() == null ? Long.MAX_VALUE : effect.began().toEpochMilli();
+    return key.answers().stream()
+        .filter(answer -> answer.sentMillis() <= began)
+        .allMatch(answer -> NO_EFFECT.contains(answer.verdict()));
   }
 
   private static boolean names(String receipt, List<Effect> effects) {

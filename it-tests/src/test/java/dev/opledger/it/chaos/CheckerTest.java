@@ -60,6 +60,15 @@ class CheckerTest {
   }
 
   @Test
+  void laterRetryDoesNotCoverUpAWrongNotApplied() {
+    told("NOT_APPLIED");
+    effect("7", CLAIMED.plusMillis(1));
+    long later = CLAIMED.plusSeconds(1).toEpochMilli();
+    key.answers().add(new Answer(later, later, "demo-2", Answer.OK, "7"));
+    assertThat(broken(COMMITTED)).containsExactly(Rule.NO_MEANS_NO);
+  }
+
+  @Test
   void effectBehindRefusalIsFound() {
     told(Answer.NONE, Answer.REFUSED);
     effect("7", null);
@@ -105,13 +114,13 @@ class CheckerTest {
 
   private void told(String... verdicts) {
     for (String verdict : verdicts) {
-      key.answers().add(new Answer(0, "demo-1", verdict, ""));
+      key.answers().add(new Answer(0, 0, "demo-1", verdict, ""));
     }
   }
 
   private void receipts(String... receipts) {
     for (String receipt : receipts) {
-      key.answers().add(new Answer(0, "demo-1", Answer.OK, receipt));
+      key.answers().add(new Answer(0, 0, "demo-1", Answer.OK, receipt));
     }
   }
 

@@ -151,6 +151,7 @@ final class Clients implements AutoCloseable {
       Key key, MethodDescriptor<Q, R> method, Q message, Function<R, String> words) {
     return (node, patienceMillis) -> {
       Channel channel = node.channel();
+      long sentMillis = System.currentTimeMillis();
       return Exchange.send(channel, method, Exchange.keyed(key.text()), message)
           .orTimeout(patienceMillis, TimeUnit.MILLISECONDS)
           .handle(
@@ -158,6 +159,7 @@ final class Clients implements AutoCloseable {
                 boolean unanswered =
                     seen == null || (seen.operationId() == null && isTransportFailure(seen));
                 return new Answer(
+                    sentMillis,
                     System.currentTimeMillis(),
                     node.name(),
                     unanswered ? Answer.NONE : seen.verdict(),

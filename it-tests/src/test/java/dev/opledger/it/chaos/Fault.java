@@ -11,6 +11,8 @@ record Fault(Kind kind, long startMillis, long endMillis, String instance, Strin
     TERMINATE_BACKEND,
     TERMINATE_BACKEND_IN_COMMIT,
     CUT_CONNECTION_IN_COMMIT,
+    LATE_HANDLER_COMMIT,
+    LATE_LEDGER_WRITE,
     FAST_SHUTDOWN,
     IMMEDIATE_SHUTDOWN,
     KILL_INSTANCE,

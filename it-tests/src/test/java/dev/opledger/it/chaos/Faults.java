@@ -3,6 +3,7 @@ package dev.opledger.it.chaos;
 import dev.opledger.it.chaos.Backends.Backend;
 import dev.opledger.it.chaos.Backends.Pause;
 import dev.opledger.it.chaos.Fault.Kind;
+import dev.opledger.it.support.Trip;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -111,7 +112,10 @@ final class Faults {
   }
 
   private boolean breakSession(Random random, Backends backends) throws InterruptedException {
-    int choice = random.nextInt(10);
+    int choice = random.nextInt(14);
+    if (choice >= 10) {
+      return deliverLate(choice < 12, random);
+    }
     if (choice < 4) {
       int skipped = random.nextInt(BUSIEST_SESSIONS);
       return terminate(
@@ -129,6 +133,25 @@ final class Faults {
           record(Kind.CUT_CONNECTION_IN_COMMIT, start, nodeOf(backend).instance(), backend.key());
         });
     return committing.isPresent();
+  }
+
+  /** By the time that the request arrives, its sender has fenced it or sent it again. */
+  private boolean deliverLate(boolean handlerCommit, Random random) throws InterruptedException {
+    List<Node> nodes = handlerCommit ? deployment.serving(Key.Route.TRANSFER) : deployment.nodes();
+    Node node = nodes.get(random.nextInt(nodes.size()));
+    Trip.Kind ledgerWrite = random.nextBoolean() ? Trip.Kind.CLAIM : Trip.Kind.TRANSITION;
+    long start = now();
+    boolean hit =
+        node.deliverLate(
+            handlerCommit ? Trip.Kind.HANDLER_COMMIT : ledgerWrite, random.nextLong(100, 2_500));
+    if (hit) {
+      record(
+          handlerCommit ? Kind.LATE_HANDLER_COMMIT : Kind.LATE_LEDGER_WRITE,
+          start,
+          node.instance(),
+          "");
+    }
+    return hit;
   }
 
   private boolean terminate(Kind kind, Optional<Backend> target, Backends backends) {

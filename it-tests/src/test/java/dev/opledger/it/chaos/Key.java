@@ -25,7 +25,7 @@ record Key(String text, Route route, List<Answer> answers) {
    * @param verdict the ledger's reason, or else the status code, or {@link #NONE}
    * @param receipt the response in words, which start with the effect's id; empty unless OK
    */
-  record Answer(long timeMillis, String node, String verdict, String receipt) {
+  record Answer(long sentMillis, long heardMillis, String node, String verdict, String receipt) {
     static final String OK = "OK";
     static final String REFUSED = "NOT_FOUND";
     static final String UNKNOWN = "COMPLETION_UNKNOWN";

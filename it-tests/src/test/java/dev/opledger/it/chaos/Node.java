@@ -2,11 +2,13 @@ package dev.opledger.it.chaos;
 
 import static java.nio.file.StandardOpenOption.APPEND;
 import static java.nio.file.StandardOpenOption.CREATE;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.stream.Collectors.joining;
 
 import dev.opledger.it.support.Relay;
 import dev.opledger.it.support.ServerProcess;
 import dev.opledger.it.support.TestDatabase;
+import dev.opledger.it.support.Trip;
 import io.grpc.Channel;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -14,6 +16,8 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
@@ -106,6 +110,23 @@ final class Node implements AutoCloseable {
   /** Drops every database connection. The servers finish what they have been sent. */
   void cutConnections() {
     network.forEach(Relay::dropConnections);
+  }
+
+  /**
+   * Breaks the connection of the next such request, and delivers the request to the server after a
+   * while all the same. False if none came in time.
+   */
+  boolean deliverLate(Trip.Kind kind, long delayMillis) throws InterruptedException {
+    List<Relay.Cut> cuts =
+        network.stream().map(relay -> relay.cutNext(kind, Relay.Fault.REQUEST_LATE)).toList();
+    long end = System.nanoTime() + Backends.AIM_NANOS;
+    while (cuts.stream().noneMatch(cut -> cut.hit().isDone()) && end - System.nanoTime() > 0) {
+      Thread.sleep(Backends.POLL_MILLIS);
+    }
+    Executor later = CompletableFuture.delayedExecutor(delayMillis, MILLISECONDS, Runnable::run);
+    List<Relay.Cut> hits = cuts.stream().filter(cut -> !cut.cancel()).toList();
+    hits.forEach(cut -> later.execute(cut::release));
+    return !hits.isEmpty();
   }
 
   /** Points the two hosts of the node's URL at these ports. */
