@@ -74,6 +74,15 @@ class DescriptorsTest {
       assertThat(upstream.callsWith(beforeField)).hasSize(1);
 
       assertDescriptorsAreUsed(proxy);
+
+      // With no new connection, a call to the new method is what has it looked up.
+      upstream.gain(describing(ticker()));
+      Waiting.until(
+          () ->
+              Exchange.send(channel, Calls.method("Ticker/Watch"), keyed(newKey()), LABELLED)
+                  .join()
+                  .verdict()
+                  .equals("STREAMING_UNSUPPORTED"));
     }
   }
 
@@ -165,6 +174,19 @@ class DescriptorsTest {
     file.getServiceBuilder(0)
         .addMethod(
             file.getService(0).getMethod(0).toBuilder().setName("Watch").setServerStreaming(true));
+    return link(file);
+  }
+
+  private static FileDescriptor ticker() {
+    FileDescriptorProto.Builder file = FileDescriptorProto.newBuilder().setName("ticker.proto");
+    file.addMessageTypeBuilder().setName("Tick");
+    file.addServiceBuilder()
+        .setName("Ticker")
+        .addMethodBuilder()
+        .setName("Watch")
+        .setInputType("Tick")
+        .setOutputType("Tick")
+        .setServerStreaming(true);
     return link(file);
   }
 

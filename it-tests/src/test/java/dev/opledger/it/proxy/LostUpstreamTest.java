@@ -17,6 +17,7 @@ import dev.opledger.it.support.Exchange;
 import dev.opledger.it.support.Relay;
 import dev.opledger.it.support.ServerProcess;
 import dev.opledger.it.support.TestDatabase;
+import dev.opledger.it.support.Waiting;
 import dev.opledger.v1.GetStatsRequest;
 import dev.opledger.v1.Operation;
 import dev.opledger.v1.OperationsGrpc;
@@ -124,6 +125,23 @@ class LostUpstreamTest {
       } finally {
         retrying.shutdownNow();
       }
+    }
+  }
+
+  @Test
+  void upstreamThatNeverAnswersIsUnknownAtTheTimeoutAndItsCallIsCancelled() {
+    upstream.behave(call -> {});
+    try (ServerProcess hasty = Calls.proxy(database, upstream.address(), "--timeout=2s").start()) {
+      Channel toHasty = hasty.channel();
+      // On a busy machine so short a timeout can pass before the call has left.
+      Waiting.until(
+          () ->
+              pay(toHasty, key).verdict().equals("COMPLETION_UNKNOWN")
+                  && !upstream.callsWith(key).isEmpty());
+
+      Waiting.until(upstream.awaitCallWith(key).context()::isCancelled);
+      assertThat(pay(toHasty, key).verdict()).isEqualTo("COMPLETION_UNKNOWN");
+      assertThat(upstream.callsWith(key)).hasSize(1);
     }
   }
 

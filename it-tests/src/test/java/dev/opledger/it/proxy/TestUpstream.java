@@ -22,6 +22,10 @@ import io.grpc.ServerServiceDefinition;
 import io.grpc.ServiceDescriptor;
 import io.grpc.Status;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import io.grpc.netty.shaded.io.netty.channel.EventLoopGroup;
+import io.grpc.netty.shaded.io.netty.channel.MultiThreadIoEventLoopGroup;
+import io.grpc.netty.shaded.io.netty.channel.nio.NioIoHandler;
+import io.grpc.netty.shaded.io.netty.channel.socket.nio.NioServerSocketChannel;
 import io.grpc.protobuf.ProtoFileDescriptorSupplier;
 import io.grpc.protobuf.services.HealthStatusManager;
 import java.net.InetAddress;
@@ -63,12 +67,15 @@ final class TestUpstream implements AutoCloseable {
   private final int port = Unchecked.get(PostgresCluster::freePort);
   private final List<Call> calls = new CopyOnWriteArrayList<>();
   private final Map<String, ServerCallHandler<byte[], byte[]>> handlers = new ConcurrentHashMap<>();
+  private final List<ServerServiceDefinition> gained = new CopyOnWriteArrayList<>();
   private final ServerCredentials credentials;
   private final ManagedChannel direct =
       Grpc.newChannelBuilderForAddress("127.0.0.1", port, InsecureChannelCredentials.create())
           .build();
   private volatile Consumer<Call> behaviour = Call::echo;
   private volatile Server server;
+  private volatile EventLoopGroup acceptor;
+  private volatile EventLoopGroup connections;
 
   TestUpstream() {
     this(InsecureServerCredentials.create());
@@ -89,9 +96,14 @@ final class TestUpstream implements AutoCloseable {
   }
 
   TestUpstream start(BindableService... services) {
+    acceptor = new MultiThreadIoEventLoopGroup(1, NioIoHandler.newFactory());
+    connections = new MultiThreadIoEventLoopGroup(1, NioIoHandler.newFactory());
     NettyServerBuilder builder =
         NettyServerBuilder.forAddress(
                 new InetSocketAddress(InetAddress.getLoopbackAddress(), port), credentials)
+            .channelType(NioServerSocketChannel.class)
+            .bossEventLoopGroup(acceptor)
+            .workerEventLoopGroup(connections)
             .maxInboundMessageSize(32 << 20)
             .addService(health.getHealthService())
             .fallbackHandlerRegistry(new AnyMethod());
@@ -102,10 +114,18 @@ final class TestUpstream implements AutoCloseable {
     return this;
   }
 
-  /** Drops its connections, and answers nothing more. */
+  /** Adds a service to its reflection while it runs. */
+  void gain(BindableService service) {
+    gained.add(service.bindService());
+  }
+
+  /** Ends as a killed process does: its sockets close, with no GOAWAY and no reset of a stream. */
   void stop() {
     if (server != null) {
-      Unchecked.run(() -> server.shutdownNow().awaitTermination(1, TimeUnit.MINUTES));
+      Unchecked.run(() -> connections.shutdownGracefully(0, 0, TimeUnit.SECONDS).get());
+      server.shutdownNow();
+      Unchecked.run(() -> acceptor.shutdownGracefully(0, 0, TimeUnit.SECONDS).get());
+      server = null;
     }
   }
 
@@ -165,6 +185,11 @@ final class TestUpstream implements AutoCloseable {
   }
 
   private final class AnyMethod extends HandlerRegistry {
+    @Override
+    public List<ServerServiceDefinition> getServices() {
+      return List.copyOf(gained);
+    }
+
     @Override
     public ServerMethodDefinition<?, ?> lookupMethod(String name, String authority) {
       return name.startsWith("grpc.")
