@@ -78,12 +78,19 @@ class BatchIsolationTest {
 
   @ParameterizedTest
   @CsvSource({"CLAIM, INSERT", "TRANSITION, UPDATE"})
-  void itemThatTheDatabaseRefusesFailsNoOther(Kind batch, String event) {
+  void itemThatTheDatabaseRefusesSpoilsOneBatchAndFailsNoOtherCall(Kind batch, String event) {
     stage.database.execute(
         """
-        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''bad''; END';
-        CREATE TRIGGER refuse BEFORE %s ON opledger.operation
-          FOR EACH ROW WHEN (NEW.key_hash = sha256('troubled')) EXECUTE FUNCTION refuse()
+        CREATE SEQUENCE spoiled_batches;
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+          IF EXISTS (SELECT FROM batch WHERE key_hash = sha256('troubled')) THEN
+            PERFORM nextval('spoiled_batches') WHERE (SELECT count(*) FROM batch) > 1;
+            RAISE 'bad item';
+          END IF;
+          RETURN NULL;
+        END $$;
+        CREATE TRIGGER refuse AFTER %s ON opledger.operation REFERENCING NEW TABLE AS batch
+          FOR EACH STATEMENT EXECUTE FUNCTION refuse()
         """
             .formatted(event));
 
@@ -91,6 +98,8 @@ class BatchIsolationTest {
 
     assertOnlyTroubledWaits(
         calls, () -> stage.database.execute("DROP TRIGGER refuse ON opledger.operation"));
+    // The others' own retries would get them through in the end, even if it kept joining them.
+    assertThat(stage.query("SELECT last_value FROM spoiled_batches")).containsExactly("1");
   }
 
   private Map<String, CompletableFuture<Told>> gather(Kind batch, IntFunction<Effect> effects) {

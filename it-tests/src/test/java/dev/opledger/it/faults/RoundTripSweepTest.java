@@ -82,20 +82,29 @@ class RoundTripSweepTest {
     assertThat(plain.get(plain.size() - 1).kind())
         .isIn(Kind.HANDLER_COMMIT, Kind.TRANSITION, Kind.READ);
 
-    int runs = cutEach(effect, course, List.of(), plain);
+    int runs = cutEach(effect, course, List.of());
 
+    assertThat(runs).isGreaterThanOrEqualTo(2 * Mishap.values().length);
     System.out.printf("%s %s: %d runs over %s%n", effect, course, runs, plain);
   }
 
-  /** Extends a plan by a cut of each later round trip, and returns how many runs that took. */
-  private static int cutEach(Effect effect, Course course, List<Step> plan, List<Trip> trips) {
+  /**
+   * Extends a plan by a cut of each later round trip, and returns how many runs that took. It goes
+   * on until a call ends before its cut, because a slow handler makes one more round trip.
+   */
+  private static int cutEach(Effect effect, Course course, List<Step> plan) {
+    if (plan.size() == CUTS_PER_CALL) {
+      return 0;
+    }
     int runs = 0;
-    int first = plan.isEmpty() ? 0 : plan.get(plan.size() - 1).trip() + 1;
-    for (int trip = first; trip < trips.size() && plan.size() < CUTS_PER_CALL; trip++) {
-      for (Mishap mishap : Mishap.values()) {
+    for (Mishap mishap : Mishap.values()) {
+      for (int trip = plan.isEmpty() ? 0 : plan.get(plan.size() - 1).trip() + 1; ; trip++) {
         List<Step> longer = new ArrayList<>(plan);
         longer.add(new Step(trip, mishap));
-        runs += 1 + cutEach(effect, course, longer, run(effect, course, longer));
+        if (run(effect, course, longer).size() <= trip) {
+          break;
+        }
+        runs += 1 + cutEach(effect, course, longer);
       }
     }
     return runs;
@@ -126,7 +135,10 @@ class RoundTripSweepTest {
     teller.awaitIdle();
     counter.cancel();
     String what = "%s in %s".formatted(plan, trips);
-    assertThat(cuts.values().stream().filter(Cut::cancel).toList()).as("missed " + what).isEmpty();
+    cuts.entrySet().removeIf(cut -> cut.getValue().cancel());
+    assertThat(cuts)
+        .as(what)
+        .hasSize((int) plan.stream().filter(step -> step.trip() < trips.size()).count());
 
     deliver(cuts, Mishap.ARRIVES_AFTER_THE_ANSWER);
     checkAnswer(effect, course, key, told, what);
