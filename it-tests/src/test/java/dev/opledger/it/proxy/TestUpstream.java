@@ -22,6 +22,8 @@ import io.grpc.ServerServiceDefinition;
 import io.grpc.ServiceDescriptor;
 import io.grpc.Status;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import io.grpc.netty.shaded.io.netty.channel.Channel;
+import io.grpc.netty.shaded.io.netty.channel.ChannelHandlerContext;
 import io.grpc.netty.shaded.io.netty.channel.EventLoopGroup;
 import io.grpc.netty.shaded.io.netty.channel.MultiThreadIoEventLoopGroup;
 import io.grpc.netty.shaded.io.netty.channel.nio.NioIoHandler;
@@ -32,7 +34,9 @@ import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.util.List;
 import java.util.Map;
+import java.util.Queue;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
@@ -74,8 +78,9 @@ final class TestUpstream implements AutoCloseable {
           .build();
   private volatile Consumer<Call> behaviour = Call::echo;
   private volatile Server server;
-  private volatile EventLoopGroup acceptor;
-  private volatile EventLoopGroup connections;
+
+  private final EventLoopGroup loop = new MultiThreadIoEventLoopGroup(1, NioIoHandler.newFactory());
+  private final Queue<Channel> sockets = new ConcurrentLinkedQueue<>();
 
   TestUpstream() {
     this(InsecureServerCredentials.create());
@@ -96,14 +101,12 @@ final class TestUpstream implements AutoCloseable {
   }
 
   TestUpstream start(BindableService... services) {
-    acceptor = new MultiThreadIoEventLoopGroup(1, NioIoHandler.newFactory());
-    connections = new MultiThreadIoEventLoopGroup(1, NioIoHandler.newFactory());
     NettyServerBuilder builder =
         NettyServerBuilder.forAddress(
                 new InetSocketAddress(InetAddress.getLoopbackAddress(), port), credentials)
-            .channelType(NioServerSocketChannel.class)
-            .bossEventLoopGroup(acceptor)
-            .workerEventLoopGroup(connections)
+            .channelFactory(Listener::new)
+            .bossEventLoopGroup(loop)
+            .workerEventLoopGroup(loop)
             .maxInboundMessageSize(32 << 20)
             .addService(health.getHealthService())
             .fallbackHandlerRegistry(new AnyMethod());
@@ -122,9 +125,14 @@ final class TestUpstream implements AutoCloseable {
   /** Ends as a killed process does: its sockets close, with no GOAWAY and no reset of a stream. */
   void stop() {
     if (server != null) {
-      Unchecked.run(() -> connections.shutdownGracefully(0, 0, TimeUnit.SECONDS).get());
-      server.shutdownNow();
-      Unchecked.run(() -> acceptor.shutdownGracefully(0, 0, TimeUnit.SECONDS).get());
+      // The listener comes first. Closing from the head of a pipeline goes past gRPC's handler.
+      for (Channel socket = sockets.poll(); socket != null; socket = sockets.poll()) {
+        ChannelHandlerContext head = socket.pipeline().firstContext();
+        if (head != null) {
+          Unchecked.run(() -> head.close().get());
+        }
+      }
+      Unchecked.run(() -> server.shutdownNow().awaitTermination(1, TimeUnit.MINUTES));
       server = null;
     }
   }
@@ -164,6 +172,7 @@ final class TestUpstream implements AutoCloseable {
   public void close() {
     direct.shutdownNow();
     stop();
+    Unchecked.run(() -> loop.shutdownGracefully(0, 0, TimeUnit.SECONDS).get());
   }
 
   private ServerCall.Listener<byte[]> remember(ServerCall<byte[], byte[]> call, Metadata headers) {
@@ -182,6 +191,21 @@ final class TestUpstream implements AutoCloseable {
         whenComplete.accept(seen);
       }
     };
+  }
+
+  private final class Listener extends NioServerSocketChannel {
+    Listener() {
+      sockets.add(this);
+    }
+
+    @Override
+    protected int doReadMessages(List<Object> accepted) throws Exception {
+      int count = super.doReadMessages(accepted);
+      if (count > 0) {
+        sockets.add((Channel) accepted.get(accepted.size() - 1));
+      }
+      return count;
+    }
   }
 
   private final class AnyMethod extends HandlerRegistry {
