@@ -36,8 +36,13 @@ final class Admission {
     return requestBytes > budget / 1024 ? budget - budget / 8 : budget;
   }
 
-  synchronized void leave(int requestBytes) {
-    bytes -= requestBytes;
+  /** Adds bytes that are in memory already, and so cannot be refused. */
+  synchronized void charge(int responseBytes) {
+    bytes += responseBytes;
+  }
+
+  synchronized void leave(long heldBytes) {
+    bytes -= heldBytes;
     if (--calls == 0 && closed) {
       notifyAll();
     }

@@ -2,6 +2,7 @@ package dev.opledger.internal;
 
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
 
 /** An admitted call. It keeps its place until it is answered and nothing more is done for it. */
 final class Call {
@@ -15,6 +16,7 @@ final class Call {
 
   private final Admission admission;
   private final AtomicInteger holds = new AtomicInteger(1);
+  private final AtomicLong chargedBytes = new AtomicLong();
 
   Call(Submission submission, Admission admission, Settings settings) {
     this.submission = submission;
@@ -30,9 +32,15 @@ final class Call {
     return holds.getAndUpdate(count -> count == 0 ? 0 : count + 1) > 0;
   }
 
+  /** Counts a response that waits to be stored against the limit on bytes. Needs a hold. */
+  void charge(int responseBytes) {
+    chargedBytes.addAndGet(responseBytes);
+    admission.charge(responseBytes);
+  }
+
   void release() {
     if (holds.decrementAndGet() == 0) {
-      admission.leave(submission.requestBytes());
+      admission.leave(submission.requestBytes() + chargedBytes.get());
     }
   }
 }

@@ -68,6 +68,17 @@ final class Conclusion {
     notApplied(cause);
   }
 
+  /** The timeout has passed while the transaction is being ended. That goes on by itself. */
+  void stuck(Transaction transaction) {
+    if (transaction.abortIfUnopened()) {
+      flight.land(new Declined(Reason.NOT_APPLIED, "no connection was free to commit"), null);
+    } else {
+      Answer unknown = new Declined(Reason.COMPLETION_UNKNOWN, "the commit was not acknowledged");
+      long commitAndFenceNanos = 2 * engine.settings().databaseTimeout().toNanos();
+      engine.timers().later(commitAndFenceNanos, () -> flight.land(unknown, null));
+    }
+  }
+
   /**
    * Ends an external attempt.
    *
@@ -207,6 +218,10 @@ final class Conclusion {
 
   private void record(Transition transition, Answer ifUnstored, Consumer<Verdict> next) {
     boolean held = holdTaken.compareAndSet(false, true) || call.tryHold();
+    Outcome outcome = transition.outcome();
+    if (held && outcome != null) {
+      call.charge(outcome.bodyBytes());
+    }
     Future<?> limit =
         engine
             .timers()

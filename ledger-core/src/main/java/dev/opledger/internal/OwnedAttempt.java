@@ -88,10 +88,6 @@ public final class OwnedAttempt implements Attempt {
     if (!ended.compareAndSet(false, true)) {
       return;
     }
-    Future<?> timer = timeout;
-    if (timer != null) {
-      timer.cancel(false);
-    }
     boolean succeeded = said instanceof Ending.Definite definite && definite.outcome().isSuccess();
     Ending ending =
         declaredNotApplied && !succeeded
@@ -99,18 +95,34 @@ public final class OwnedAttempt implements Attempt {
             : said;
     Transaction open = transaction;
     if (open == null) {
+      stopTimer();
       conclusion.external(ending, reference, remainingNanos() <= 0);
     } else if (remainingNanos() <= 0) {
+      stopTimer();
       conclusion.aborted(open, Conclusion.TIMED_OUT);
     } else if (Thread.currentThread() == handlerThread) {
-      conclusion.transactional(open, ending, reference);
+      conclude(open, ending);
     } else {
       // Committing blocks, and the thread that answers may be some library's event loop.
       try {
-        engine.handlerExecutor().execute(() -> conclusion.transactional(open, ending, reference));
+        engine.handlerExecutor().execute(() -> conclude(open, ending));
       } catch (RejectedExecutionException e) {
+        stopTimer();
         conclusion.aborted(open, "no thread was free to commit");
       }
+    }
+  }
+
+  /** The timer runs on meanwhile, because the application's pool may have no limits of its own. */
+  private void conclude(Transaction open, Ending ending) {
+    conclusion.transactional(open, ending, reference);
+    stopTimer();
+  }
+
+  private void stopTimer() {
+    Future<?> timer = timeout;
+    if (timer != null) {
+      timer.cancel(false);
     }
   }
 
@@ -122,6 +134,8 @@ public final class OwnedAttempt implements Attempt {
       }
     } else if (ended.compareAndSet(false, true)) {
       conclusion.aborted(transaction, Conclusion.TIMED_OUT);
+    } else {
+      conclusion.stuck(transaction);
     }
   }
 

@@ -85,9 +85,13 @@ final class Recorder {
       Timers.then(
           engine.store().apply(transition),
           result -> {
-            if (!(result instanceof Committed<Boolean> matched)) {
+            if (!(result instanceof Committed<Store.Match> matched)) {
               pauseThen(this::send);
-            } else if (matched.value()) {
+            } else if (matched.value() != Store.Match.NONE) {
+              if (matched.value() == Store.Match.LATE) {
+                TransitionLog.abnormal(
+                    transition.identity(), traceId, transition.to(), "the owner's late result");
+              }
               written();
             } else {
               read();

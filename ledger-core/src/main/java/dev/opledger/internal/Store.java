@@ -8,6 +8,14 @@ import java.util.concurrent.CompletableFuture;
  * TransactionResult}. Futures complete on the store's threads, which callbacks must not block.
  */
 public interface Store {
+  /** The row that an owner's write changed. */
+  enum Match {
+    NONE,
+    EXPECTED,
+    /** An unknown, which this outcome has settled. */
+    LATE
+  }
+
   /** Inserts the row, or replaces one released attempt. True if the claim won. */
   CompletableFuture<TransactionResult<Boolean>> claim(Claim claim);
 
@@ -17,10 +25,10 @@ public interface Store {
   CompletableFuture<TransactionResult<Optional<Row>>> read(Identity identity);
 
   /**
-   * Makes an owner's write, flushed. False if it matched no row. It never passes over a row that
-   * another transaction is still writing: it waits, or is rolled back.
+   * Makes an owner's write, flushed. It never passes over a row that another transaction is still
+   * writing: it waits, or is rolled back.
    */
-  CompletableFuture<TransactionResult<Boolean>> apply(Transition transition);
+  CompletableFuture<TransactionResult<Match>> apply(Transition transition);
 
   /** Adds to the history a late result that contradicts a finding. True if the row still exists. */
   CompletableFuture<TransactionResult<Boolean>> recordContradiction(

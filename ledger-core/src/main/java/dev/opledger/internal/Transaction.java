@@ -2,7 +2,7 @@ package dev.opledger.internal;
 
 import java.util.Optional;
 
-/** A {@code TRANSACTIONAL} attempt's transaction. Exactly one method is called, once. */
+/** A {@code TRANSACTIONAL} attempt's transaction. It is committed, rolled back or aborted, once. */
 public interface Transaction {
   /**
    * Writes the outcome and commits it with the handler's writes, or commits neither. Blocks, within
@@ -21,6 +21,12 @@ public interface Transaction {
    * Cuts the connection from under a handler that may be using it. Does not wait for the server.
    */
   void abort();
+
+  /**
+   * Makes a {@link #commit} that is still waiting for a connection fail. False if it has one, and
+   * may have committed.
+   */
+  boolean abortIfUnopened();
 
   /** A transaction could not commit. The message is fit for a log line and for the caller. */
   final class Failure extends Exception {

@@ -24,7 +24,7 @@ public interface CallerResolver {
 
   /**
    * The verified client certificate's first URI name, such as a SPIFFE id; else its subject, in RFC
-   * 2253 form; else its first DNS name.
+   * 2253 form. Where the subject has no common name, the first DNS name is taken before it.
    */
   static CallerResolver fromMutualTls() {
     return (call, headers) -> PeerIdentity.of(call.getAttributes());

@@ -39,7 +39,7 @@ CREATE TABLE ${schema}.operation (
   trace_id text,
   outcome bytea,
   outcome_reference text,
-  -- Why the row is released or unknown, or the evidence of the finding that settled it.
+  -- Why the row is released or unknown, or what settled an unknown.
   cause text,
   -- Who made the last change, unless the owner did.
   actor text,
@@ -118,9 +118,7 @@ BEGIN
   VALUES (
     NEW.key_hash, NEW.caller, NEW.method, NEW.attempt, NEW.state,
     coalesce(NEW.actor, 'instance ' || to_hex(NEW.owner_instance)),
-    coalesce(
-      NEW.cause,
-      CASE NEW.state WHEN 'IN_PROGRESS' THEN 'claimed again' ELSE 'the owner''s late result' END));
+    coalesce(NEW.cause, 'claimed again'));
   RETURN NULL;
 END
 $$;

@@ -12,8 +12,11 @@ import dev.opledger.it.support.Exchange;
 import dev.opledger.it.support.TestBank;
 import dev.opledger.it.support.TestDatabase;
 import dev.opledger.it.support.Waiting;
+import dev.opledger.jdbc.LedgerMetrics;
 import dev.opledger.jdbc.internal.CommitFailureClassifier.Phase;
 import io.grpc.Status;
+import io.micrometer.core.instrument.MeterRegistry;
+import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import java.io.EOFException;
 import java.net.SocketException;
 import java.sql.Connection;
@@ -68,7 +71,7 @@ class CommitAmbiguityContractTest {
     assertThat(classify(Phase.BORROWING, failure)).isInstanceOf(NotStarted.class);
   }
 
-  /** A deferred trigger holds each debit inside COMMIT for as long as the test keeps a lock. */
+  /** A deferred trigger holds each debit inside COMMIT, cancelled or not, while a lock is held. */
   @Nested
   class OnARealServer {
     private static final String WAITER =
@@ -79,6 +82,7 @@ class CommitAmbiguityContractTest {
 
     private final List<String> driverStates = new CopyOnWriteArrayList<>();
     private final TestDatabase database = TestDatabase.create();
+    private final MeterRegistry registry = new SimpleMeterRegistry();
     private TestBank bank;
     private Connection gate;
 
@@ -117,6 +121,7 @@ class CommitAmbiguityContractTest {
           assertThat(driverStates).startsWith("57P01");
           assertThat(landed).containsExactly(Long.toString(answer.message().getTransferId()));
           assertThat(answer.replayed()).isFalse();
+          assertThat(ambiguousCommits("applied")).isOne();
           assertThat(bank.transfer(key).join().message()).isEqualTo(answer.message());
           assertThat(bank.starts).hasValue(shot + 1);
           return;
@@ -135,6 +140,7 @@ class CommitAmbiguityContractTest {
       assertThat(pending.join().verdict()).isEqualTo("NOT_APPLIED");
       report("terminated with the commit lost");
       assertThat(driverStates).startsWith("57P01");
+      assertThat(ambiguousCommits("not_applied")).isOne();
       assertThat(bank.debits()).isEmpty();
       atGate("SELECT pg_advisory_unlock_all()");
       Exchange<TransferResponse> retry = bank.transfer("k").join();
@@ -205,10 +211,16 @@ class CommitAmbiguityContractTest {
               .ledger(ledger -> ledger.databaseTimeout(databaseTimeout))
               .pool(pool -> pool.setExceptionOverride(recorder))
               .start();
+      new LedgerMetrics(bank.ledger()).bindTo(registry);
       database.execute(
           """
-          CREATE FUNCTION pass_gate() RETURNS trigger LANGUAGE plpgsql AS
-            'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END';
+          CREATE FUNCTION pass_gate() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN
+              LOOP
+                BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL;
+                EXCEPTION WHEN query_canceled THEN END;
+              END LOOP;
+            END $$;
           CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON debit INITIALLY DEFERRED
             FOR EACH ROW EXECUTE FUNCTION pass_gate()
           """);
@@ -234,6 +246,10 @@ class CommitAmbiguityContractTest {
             return false;
           });
       return pending.get();
+    }
+
+    private double ambiguousCommits(String settled) {
+      return registry.get("opledger.ambiguous.commits").tag("settled", settled).counter().count();
     }
 
     private String waiter() {

@@ -2,6 +2,7 @@ package dev.opledger.it.engine;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.google.protobuf.Any;
 import com.google.protobuf.ByteString;
 import com.google.protobuf.UnknownFieldSet;
 import com.google.rpc.ErrorInfo;
@@ -19,6 +20,7 @@ import io.grpc.Context;
 import io.grpc.Metadata;
 import io.grpc.Status;
 import io.grpc.protobuf.StatusProto;
+import java.io.InputStream;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -168,6 +170,61 @@ class HandlerEndingTest extends SharedBank {
 
     assertThat(bank.payout(key).join().verdict()).isEqualTo("COMPLETION_UNKNOWN");
     assertThat(bank.states(key)).containsExactly("COMPLETION_UNKNOWN");
+  }
+
+  @Test
+  void anotherLedgersErrorDetailIsNotPassedOnAsOurs() {
+    Any foreign = Any.pack(ErrorInfo.newBuilder().setDomain("bank").build());
+    ErrorInfo ledgers =
+        ErrorInfo.newBuilder().setDomain("opledger").setReason("APPLIED_WITHOUT_RESPONSE").build();
+    var passedOn =
+        StatusProto.toStatusException(
+            com.google.rpc.Status.newBuilder()
+                .setCode(Status.Code.ALREADY_EXISTS.value())
+                .addDetails(Any.pack(ledgers))
+                .addDetails(foreign)
+                .build());
+    bank.onTransfer = (request, call) -> call.close(passedOn.getStatus(), passedOn.getTrailers());
+
+    Exchange<TransferResponse> answer = bank.transfer(key).join();
+
+    assertThat(
+            StatusProto.fromStatusAndTrailers(answer.status(), answer.trailers()).getDetailsList())
+        .containsExactly(foreign);
+    assertReleasedAndRetryDebitsOnce();
+  }
+
+  @Test
+  void successThatCannotBeReadIsRolledBackAndNotTold() {
+    AtomicBoolean failOnce = new AtomicBoolean(true);
+    Metadata.Key<String> unwritable =
+        Metadata.Key.of(
+            "lazy-bin",
+            new Metadata.BinaryStreamMarshaller<>() {
+              @Override
+              public InputStream toStream(String value) {
+                if (failOnce.getAndSet(false)) {
+                  throw new IllegalStateException();
+                }
+                return InputStream.nullInputStream();
+              }
+
+              @Override
+              public String parseStream(InputStream stream) {
+                return "";
+              }
+            });
+    bank.onTransfer =
+        (request, call) -> {
+          Metadata trailers = new Metadata();
+          trailers.put(unwritable, "first");
+          call.sendHeaders(new Metadata());
+          call.sendMessage(bank.debit(request));
+          call.close(Status.OK, trailers);
+        };
+
+    assertThat(bank.transfer(key).join().verdict()).isEqualTo("INTERNAL");
+    assertReleasedAndRetryDebitsOnce();
   }
 
   @Test

@@ -8,6 +8,9 @@ import dev.opledger.it.faults.Teller.Pause;
 import dev.opledger.it.faults.Teller.Told;
 import dev.opledger.it.support.Waiting;
 import java.time.Duration;
+import java.util.Collections;
+import java.util.HashSet;
+import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.AfterAll;
@@ -16,6 +19,7 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.EnumSource;
 
 /** Nobody is told, and no external handler acts on, what a failover could still take back. */
 class AbsentStandbyTest {
@@ -66,11 +70,25 @@ class AbsentStandbyTest {
 
     assertThat(pending.join().verdict()).isEqualTo("COMPLETION_UNKNOWN");
 
-    assertThat(pair.waitingCommits()).isPositive();
     bringStandbyBack();
     Told retry = teller.retry(Effect.TRANSACTIONAL, key);
     assertThat(retry.replayed()).isTrue();
     assertThat(stage.effects(key)).containsExactly(retry.receipt());
+  }
+
+  /** The server ends such a wait for nothing but a cancel, so each retry would strand another. */
+  @ParameterizedTest
+  @EnumSource
+  void abandonedCommitDoesNotKeepItsServerConnection(Effect effect) {
+    var pending = loseStandbyBeforeOutcome(effect, Ends.APPLIED);
+    String waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    Set<String> stranded = new HashSet<>();
+    Waiting.until(() -> stranded.addAll(stage.query(waiting)));
+
+    pending.join();
+
+    Waiting.until(
+        () -> Collections.disjoint(stranded, stage.query("SELECT pid FROM pg_stat_activity")));
   }
 
   @ParameterizedTest

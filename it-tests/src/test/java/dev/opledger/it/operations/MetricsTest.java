@@ -66,7 +66,8 @@ class MetricsTest {
     eventually().until(() -> registry.get("opledger.purged").counter().count() == 1);
 
     unknown(ledger, "abandoned");
-    rig.database.execute("UPDATE opledger.operation SET state = 'IN_PROGRESS', owner_instance = 1");
+    rig.database.execute(
+        "UPDATE opledger.operation SET state = 'IN_PROGRESS', cause = NULL, owner_instance = 1");
     eventually()
         .until(
             () -> registry.counter("opledger.swept", "state", "completion_unknown").count() >= 1);

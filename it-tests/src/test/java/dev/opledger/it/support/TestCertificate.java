@@ -12,6 +12,11 @@ public record TestCertificate(Path certificate, Path key) {
 
   /** Makes one with the subject {@code CN=name}, using the JDK's keytool. */
   public static TestCertificate create(Path directory, String name) {
+    return create(directory, name, "CN=" + name, "ip:127.0.0.1,dns:localhost");
+  }
+
+  /** Makes one with any subject and alternative names, as keytool writes them. */
+  public static TestCertificate create(Path directory, String name, String subject, String names) {
     return Unchecked.get(
         () -> {
           Path store = directory.resolve(name + ".p12");
@@ -25,9 +30,9 @@ public record TestCertificate(Path certificate, Path key) {
                       "-alias",
                       name,
                       "-dname",
-                      "CN=" + name,
+                      subject,
                       "-ext",
-                      "san=ip:127.0.0.1,dns:localhost",
+                      "san=" + names,
                       "-keystore",
                       store.toString(),
                       "-storepass",

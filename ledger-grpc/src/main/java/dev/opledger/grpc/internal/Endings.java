@@ -10,8 +10,10 @@ import dev.opledger.internal.OperationId;
 import dev.opledger.internal.Outcome;
 import io.grpc.Metadata;
 import io.grpc.Status;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
 import java.util.Set;
-import org.jspecify.annotations.Nullable;
 
 /** What a handler's status says about its effect. */
 final class Endings {
@@ -32,12 +34,13 @@ final class Endings {
 
   private Endings() {}
 
-  static Signs readSigns(Metadata trailers, OperationId id) {
-    String reason = trailers.get(Headers.REASON);
-    return new Signs(
-        id.text().equals(trailers.get(Headers.NOT_APPLIED)),
-        (reason != null && UNSETTLING.contains(reason))
-            || hasUnsettlingDetail(trailers.get(Errors.DETAILS)));
+  /** Reads them and takes them out, so that the caller never takes them for this ledger's. */
+  static Signs takeSigns(Metadata trailers, OperationId id) {
+    boolean notApplied = id.text().equals(trailers.get(Headers.NOT_APPLIED));
+    List<String> reasons = takeReasonsFromDetails(trailers);
+    reasons.add(Objects.requireNonNullElse(trailers.get(Headers.REASON), ""));
+    Outcomes.dropLedgerMetadata(trailers);
+    return new Signs(notApplied, reasons.stream().anyMatch(UNSETTLING::contains));
   }
 
   static Ending of(MethodPolicy policy, Status status, Signs signs, Outcome outcome) {
@@ -72,22 +75,30 @@ final class Endings {
     };
   }
 
-  private static boolean hasUnsettlingDetail(byte @Nullable [] details) {
+  private static List<String> takeReasonsFromDetails(Metadata trailers) {
+    List<String> reasons = new ArrayList<>();
+    byte[] details = trailers.get(Errors.DETAILS);
     if (details == null) {
-      return false;
+      return reasons;
     }
     try {
-      for (Any detail : com.google.rpc.Status.parseFrom(details).getDetailsList()) {
-        if (detail.is(ErrorInfo.class)) {
-          ErrorInfo info = detail.unpack(ErrorInfo.class);
-          if (info.getDomain().equals(Errors.DOMAIN) && UNSETTLING.contains(info.getReason())) {
-            return true;
-          }
+      com.google.rpc.Status given = com.google.rpc.Status.parseFrom(details);
+      com.google.rpc.Status.Builder kept = given.toBuilder().clearDetails();
+      for (Any detail : given.getDetailsList()) {
+        ErrorInfo info = detail.is(ErrorInfo.class) ? detail.unpack(ErrorInfo.class) : null;
+        if (info != null && info.getDomain().equals(Errors.DOMAIN)) {
+          reasons.add(info.getReason());
+        } else {
+          kept.addDetails(detail);
         }
       }
-      return false;
+      if (!reasons.isEmpty()) {
+        trailers.discardAll(Errors.DETAILS);
+        trailers.put(Errors.DETAILS, kept.build().toByteArray());
+      }
+      return reasons;
     } catch (InvalidProtocolBufferException notALedgers) {
-      return false;
+      return reasons;
     }
   }
 }

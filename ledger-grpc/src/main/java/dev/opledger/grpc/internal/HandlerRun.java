@@ -161,7 +161,7 @@ final class HandlerRun<ReqT, RespT> implements Submission.Handler {
     private void fail(Throwable thrown) {
       log.error("The handler of operation={} threw", reply.id(), Text.redacted(thrown));
       if (closed.compareAndSet(false, true)) {
-        reply.holdEnd(Status.INTERNAL.withDescription("The handler failed."), new Metadata());
+        reply.holdFailure();
         attempt.end(Ending.threw(thrown));
         deliverLast(() -> listener.onCancel());
       }
@@ -174,11 +174,11 @@ final class HandlerRun<ReqT, RespT> implements Submission.Handler {
       }
       Ending ending;
       try {
-        Endings.Signs signs = Endings.readSigns(trailers, reply.id());
-        Outcomes.dropLedgerMetadata(trailers);
+        Endings.Signs signs = Endings.takeSigns(trailers, reply.id());
         ending = Endings.of(policy, status, signs, reply.holdEnd(status, trailers));
       } catch (RuntimeException e) {
         log.error("The answer of operation={} is unreadable", reply.id(), Text.redacted(e));
+        reply.holdFailure();
         ending = Ending.threw(e);
       }
       attempt.end(ending);

@@ -76,6 +76,14 @@ final class Reply<RespT> {
     return Outcomes.of(given, message == null ? headers : headersOrEmpty(), trailers, body);
   }
 
+  /** Replaces whatever the handler has said, which is not going to be stored. */
+  synchronized void holdFailure() {
+    headers = null;
+    message = null;
+    status = Status.INTERNAL.withDescription("The handler failed.");
+    trailers = new Metadata();
+  }
+
   synchronized boolean isRelaying() {
     return relaying;
   }

@@ -24,18 +24,31 @@ final class Commits {
   private Commits() {}
 
   /**
-   * Runs {@code sql}, whose last statement is COMMIT. A failure may leave the transaction open.
+   * Runs {@code sql}, whose last statement is COMMIT. A failure may leave the transaction open, and
+   * a slow round trip leaves the connection closed.
    *
    * @param skippedResults how many results come before the one that {@code reader} is for
    * @param parameters none null: the driver would ask the server for its type, in a round trip of
    *     its own
    */
   static <T> TransactionResult<List<T>> send(
+      Watchdog watchdog,
       Connection connection,
       String sql,
       int skippedResults,
       RowReader<T> reader,
       Object... parameters) {
+    try (Watchdog.Watch unused = watchdog.watch(connection)) {
+      return execute(connection, sql, skippedResults, reader, parameters);
+    }
+  }
+
+  private static <T> TransactionResult<List<T>> execute(
+      Connection connection,
+      String sql,
+      int skippedResults,
+      RowReader<T> reader,
+      Object[] parameters) {
     Phase phase = Phase.BEFORE_COMMIT;
     try (PreparedStatement statement = connection.prepareStatement(sql)) {
       for (int i = 0; i < parameters.length; i++) {

@@ -88,6 +88,7 @@ final class Database implements AutoCloseable {
   private final HikariDataSource pool;
   private final Schema schema;
   private final Duration timeout;
+  private final Watchdog watchdog;
   private final String timeoutSetting;
   private final Supplier<Metrics> metrics;
   private final Semaphore background = new Semaphore(BACKGROUND_CONNECTIONS, true);
@@ -100,9 +101,11 @@ final class Database implements AutoCloseable {
       Schema schema,
       int serverVersion,
       Duration timeout,
+      Watchdog watchdog,
       Supplier<Metrics> metrics) {
     this.schema = schema;
     this.timeout = timeout;
+    this.watchdog = watchdog;
     this.timeoutSetting =
         serverVersion >= TRANSACTION_TIMEOUT_SINCE ? "transaction_timeout" : "statement_timeout";
     this.metrics = metrics;
@@ -127,6 +130,7 @@ final class Database implements AutoCloseable {
     properties.setProperty("ApplicationName", "opledger");
     properties.setProperty("connectTimeout", seconds);
     properties.setProperty("socketTimeout", seconds);
+    properties.setProperty("socketFactory", ClosableSockets.class.getName());
     properties.setProperty("tcpKeepAlive", "true");
     properties.setProperty("targetServerType", "primary");
     properties.setProperty("hostRecheckSeconds", "1");
@@ -193,7 +197,7 @@ final class Database implements AutoCloseable {
     TransactionResult<List<T>> result;
     try {
       Connection connection = pool.getConnection();
-      result = Commits.send(connection, text, PREAMBLE_RESULTS, reader, parameters);
+      result = Commits.send(watchdog, connection, text, PREAMBLE_RESULTS, reader, parameters);
       giveBack(connection, causeOf(result));
     } catch (SQLException e) {
       result = CommitFailureClassifier.classify(Phase.BORROWING, e);

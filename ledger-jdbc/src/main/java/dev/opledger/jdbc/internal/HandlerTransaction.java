@@ -9,7 +9,6 @@ import java.sql.Connection;
 import java.sql.SQLException;
 import java.util.Objects;
 import java.util.Optional;
-import java.util.concurrent.ForkJoinPool;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -43,7 +42,7 @@ final class HandlerTransaction implements Transaction {
 
   HandlerTransaction(TransactionalDataSource source, long deadlineNanos) {
     this.source = source;
-    this.timeLimit = new TimeLimit(source.serverVersion, deadlineNanos);
+    this.timeLimit = new TimeLimit(source.sessionLimits, deadlineNanos);
   }
 
   TimeLimit timeLimit() {
@@ -145,6 +144,7 @@ final class HandlerTransaction implements Transaction {
       return CommitFailureClassifier.classify(Phase.BEFORE_COMMIT, e);
     }
     return Commits.send(
+            source.watchdog,
             open,
             source.commitSql,
             0,
@@ -179,8 +179,18 @@ final class HandlerTransaction implements Transaction {
     }
     if (open != null) {
       // Closing waits for the handler's thread to come out of the driver.
-      ForkJoinPool.commonPool().execute(() -> discard(open));
+      source.watchdog.execute(() -> discard(open));
     }
+  }
+
+  @Override
+  public synchronized boolean abortIfUnopened() {
+    if (ended || connection != null) {
+      return false;
+    }
+    ended = true;
+    doom("no connection was free to commit");
+    return true;
   }
 
   /** Shuts the handler out. Returns the connection if there is one and it is ours alone. */

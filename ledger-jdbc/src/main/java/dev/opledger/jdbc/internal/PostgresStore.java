@@ -16,6 +16,7 @@ import dev.opledger.internal.TransactionResult.Committed;
 import dev.opledger.internal.Transition;
 import dev.opledger.jdbc.internal.ReadStatement.Found;
 import java.security.SecureRandom;
+import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
@@ -34,13 +35,14 @@ public final class PostgresStore implements Store, AutoCloseable {
   private final long instance = new SecureRandom().nextLong();
   private final Database database;
   private final Settings settings;
+  private final Watchdog watchdog;
   private final @Nullable TransactionalDataSource transactions;
   private final TransitionStatements transitionStatements;
   private final ExecutorService side;
   private final Batcher<Claim, Boolean> inserts;
   private final Batcher<Claim, Boolean> replacements;
   private final Batcher<Identity, Found> reads;
-  private final Batcher<Transition, Boolean> transitions;
+  private final Batcher<Transition, Match> transitions;
   private volatile Metrics metrics = Metrics.NONE;
 
   /**
@@ -58,15 +60,23 @@ public final class PostgresStore implements Store, AutoCloseable {
       Settings settings) {
     Properties properties = Database.driverDefaults(settings.databaseTimeout());
     properties.putAll(credentials);
-    int version = Startup.check(url, properties, schema, migrate, application);
+    Startup.Server server = Startup.check(url, properties, schema, migrate, application);
+    Duration timeout = settings.databaseTimeout();
     this.settings = settings;
+    this.watchdog = new Watchdog(timeout);
     this.database =
-        new Database(url, properties, schema, version, settings.databaseTimeout(), this::metrics);
+        new Database(
+            url, properties, schema, server.majorVersion(), timeout, watchdog, this::metrics);
     this.transactions =
         application == null
             ? null
             : new TransactionalDataSource(
-                application, schema, version, settings.databaseTimeout(), this::metrics);
+                application,
+                schema,
+                Objects.requireNonNull(server.sessionLimits()),
+                watchdog,
+                timeout,
+                this::metrics);
     this.side =
         new ThreadPoolExecutor(
             1,
@@ -122,7 +132,7 @@ public final class PostgresStore implements Store, AutoCloseable {
   }
 
   @Override
-  public CompletableFuture<TransactionResult<Boolean>> apply(Transition transition) {
+  public CompletableFuture<TransactionResult<Match>> apply(Transition transition) {
     return transitions.submit(transition);
   }
 
@@ -165,6 +175,7 @@ public final class PostgresStore implements Store, AutoCloseable {
     List.of(inserts, replacements, reads, transitions).forEach(Batcher::close);
     side.shutdownNow();
     database.close();
+    watchdog.close();
   }
 
   private static int bytesOf(Transition transition) {

@@ -62,15 +62,20 @@ final class ReadStatement {
   }
 
   TransactionResult<List<Found>> read(List<Identity> keys) {
-    return database
-        .run(READ, ReadStatement::placed, Columns.identities(keys, Function.identity()).toArray())
-        .map(
-            rows -> {
-              List<Found> all =
-                  new ArrayList<>(Collections.nCopies(keys.size(), new Found(null, false)));
-              rows.forEach(placed -> all.set(placed.index(), placed.found()));
-              return all;
-            });
+    TransactionResult<List<Placed>> result =
+        database.run(
+            READ, ReadStatement::placed, Columns.identities(keys, Function.identity()).toArray());
+    if (Database.causeOf(result) instanceof RuntimeException unreadableRow) {
+      // A read changes nothing. Saying so has the batch split, and that row fail alone.
+      return new TransactionResult.RolledBack<>(unreadableRow);
+    }
+    return result.map(
+        rows -> {
+          List<Found> all =
+              new ArrayList<>(Collections.nCopies(keys.size(), new Found(null, false)));
+          rows.forEach(placed -> all.set(placed.index(), placed.found()));
+          return all;
+        });
   }
 
   private static Placed placed(ResultSet result) throws SQLException {

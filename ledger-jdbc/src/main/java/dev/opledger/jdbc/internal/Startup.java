@@ -10,6 +10,7 @@ import java.util.Objects;
 import java.util.Properties;
 import java.util.Set;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.regex.Pattern;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 import org.postgresql.Driver;
@@ -18,30 +19,45 @@ import org.postgresql.Driver;
 final class Startup {
   private static final int MIGRATION_TIMEOUT_MILLIS = 600_000;
 
+  private static final String HOST = "(?:\\[[^\\]/?@]*\\]|[^:,/?@]*)(?::\\d{1,5})?";
+
+  /** The driver logs a URL that it cannot read, password and all, so it is shown no such URL. */
+  private static final Pattern URL =
+      Pattern.compile(
+          "(?s)jdbc:postgresql:(?://(?:%s(?:,%s)*/[^/?@]*)?|[^/?@]*)(?:\\?.*)?"
+              .formatted(HOST, HOST));
+
+  /**
+   * What was learnt of the server.
+   *
+   * @param sessionLimits null if there is no data source for transactions
+   */
+  record Server(int majorVersion, @Nullable SessionLimits sessionLimits) {}
+
   private Startup() {}
 
-  /** Returns the server's major version. */
-  static int check(
+  static Server check(
       String url,
       Properties properties,
       Schema schema,
       boolean migrate,
       @Nullable DataSource transactions) {
-    if (Driver.parseURL(url, null) == null) {
+    if (!URL.matcher(url).matches() || Driver.parseURL(url, null) == null) {
       throw new LedgerException(
           "the database URL is not of the form jdbc:postgresql://host:port/database", null);
     }
     String step = "connect to the database";
     try (Connection connection = Objects.requireNonNull(new Driver().connect(url, properties))) {
       requireUnicode(connection);
+      SessionLimits limits = null;
       if (transactions != null) {
         step = "use the data source for transactions";
-        requireOneDatabase(connection, transactions);
+        limits = inspect(connection, transactions);
       }
       step = "prepare schema " + schema.name();
       connection.setNetworkTimeout(Runnable::run, MIGRATION_TIMEOUT_MILLIS);
       schema.prepare(connection, migrate);
-      return connection.getMetaData().getDatabaseMajorVersion();
+      return new Server(connection.getMetaData().getDatabaseMajorVersion(), limits);
     } catch (SQLException e) {
       throw new LedgerException("cannot " + step + ": " + Database.describe(e), e);
     }
@@ -60,12 +76,14 @@ final class Startup {
   }
 
   /** Only the same database on the same server, not a copy or a standby, shares advisory locks. */
-  private static void requireOneDatabase(Connection own, DataSource transactions)
+  private static SessionLimits inspect(Connection own, DataSource transactions)
       throws SQLException {
     long lock = ThreadLocalRandom.current().nextLong();
     own.setAutoCommit(false);
+    SessionLimits limits;
     try (Connection theirs = transactions.getConnection()) {
       boolean shared = tryLock(own, lock) && !tryLock(theirs, lock);
+      limits = SessionLimits.of(theirs);
       if (!theirs.getAutoCommit()) {
         theirs.rollback();
       }
@@ -76,6 +94,7 @@ final class Startup {
       }
     }
     own.rollback();
+    return limits;
   }
 
   private static boolean tryLock(Connection connection, long lock) throws SQLException {

@@ -15,27 +15,20 @@ final class TimeLimit {
   private static final long STEP_MILLIS = 100;
   private static final long YOUNG_NANOS = TimeUnit.SECONDS.toNanos(1);
 
-  private final int serverVersion;
+  private final SessionLimits session;
   private final long deadlineNanos;
   private final long startNanos = System.nanoTime();
   private volatile boolean set;
 
-  TimeLimit(int serverVersion, long deadlineNanos) {
-    this.serverVersion = serverVersion;
+  TimeLimit(SessionLimits session, long deadlineNanos) {
+    this.session = session;
     this.deadlineNanos = deadlineNanos;
   }
 
-  /** Unlike a query, SET takes no snapshot, so the handler can still choose its isolation level. */
   List<String> statements() {
     // Rounded up, so that the text repeats and our own timer comes first.
     long left = Math.max(0, TimeUnit.NANOSECONDS.toMillis(deadlineNanos - System.nanoTime()));
-    long millis = (left / STEP_MILLIS + 1) * STEP_MILLIS;
-    // A timer that the session's own limit has started ignores any new value but zero.
-    return serverVersion >= Database.TRANSACTION_TIMEOUT_SINCE
-        ? List.of("SET LOCAL transaction_timeout = 0", "SET LOCAL transaction_timeout = " + millis)
-        : List.of(
-            "SET LOCAL statement_timeout = " + millis,
-            "SET LOCAL idle_in_transaction_session_timeout = " + millis);
+    return session.lowerTo((left / STEP_MILLIS + 1) * STEP_MILLIS);
   }
 
   /**

@@ -21,17 +21,20 @@ final class TransactionalDataSource implements DataSource {
   final String commitSql;
   final Duration databaseTimeout;
   final Supplier<Metrics> metrics;
-  final int serverVersion;
+  final SessionLimits sessionLimits;
+  final Watchdog watchdog;
 
   TransactionalDataSource(
       DataSource application,
       Schema schema,
-      int serverVersion,
+      SessionLimits sessionLimits,
+      Watchdog watchdog,
       Duration databaseTimeout,
       Supplier<Metrics> metrics) {
     this.application = application;
     this.commitSql = schema.qualify(COMMIT);
-    this.serverVersion = serverVersion;
+    this.sessionLimits = sessionLimits;
+    this.watchdog = watchdog;
     this.databaseTimeout = databaseTimeout;
     this.metrics = metrics;
   }

@@ -1,6 +1,7 @@
 package dev.opledger.jdbc.internal;
 
 import dev.opledger.internal.Identity;
+import dev.opledger.internal.Store.Match;
 import dev.opledger.internal.Token;
 import dev.opledger.internal.TransactionResult;
 import dev.opledger.internal.Transition;
@@ -8,6 +9,7 @@ import dev.opledger.jdbc.internal.Database.Query;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Map;
 
 /**
  * What an owner writes outside a handler's transaction: outcomes, releases, fences and unknowns.
@@ -20,7 +22,9 @@ final class TransitionStatements {
           """
           UPDATE ${schema}.operation o
           SET state = t.state::${schema}.state, outcome = nullif(t.outcome, ''),
-            outcome_reference = nullif(t.reference, ''), cause = nullif(t.cause, ''),
+            outcome_reference = nullif(t.reference, ''),
+            cause = coalesce(nullif(t.cause, ''),
+              CASE o.state WHEN 'COMPLETION_UNKNOWN' THEN 'the owner''s late result' END),
             owner_ended = t.ended, actor = NULL,
             complete_time = CASE WHEN t.state <> 'COMPLETION_UNKNOWN' THEN now() END,
             expire_time = CASE WHEN t.state <> 'COMPLETION_UNKNOWN'
@@ -38,7 +42,7 @@ final class TransitionStatements {
               WHEN 'COMPLETION_UNKNOWN' THEN
                 t.ended AND (t.state <> 'COMPLETION_UNKNOWN' OR NOT o.owner_ended)
               ELSE false END
-          RETURNING t.position
+          RETURNING t.position, t.cause = '' AND o.cause IS NOT NULL AS late
           """);
 
   /** The lock keeps the purge from taking the row and leaving its event behind. */
@@ -61,7 +65,7 @@ final class TransitionStatements {
     this.instance = instance;
   }
 
-  TransactionResult<List<Boolean>> apply(List<Transition> transitions) {
+  TransactionResult<List<Match>> apply(List<Transition> transitions) {
     boolean[] ended = new boolean[transitions.size()];
     for (int i = 0; i < ended.length; i++) {
       ended[i] = transitions.get(i).ownerEnded();
@@ -75,12 +79,15 @@ final class TransitionStatements {
     parameters.add(Columns.texts(transitions, Transition::cause));
     parameters.add(ended);
     return database
-        .run(APPLY, row -> row.getInt(1), parameters.toArray())
+        .run(
+            APPLY,
+            row -> Map.entry(row.getInt(1) - 1, row.getBoolean(2) ? Match.LATE : Match.EXPECTED),
+            parameters.toArray())
         .map(
-            positions -> {
-              List<Boolean> matched = new ArrayList<>(Collections.nCopies(ended.length, false));
-              positions.forEach(position -> matched.set(position - 1, true));
-              return matched;
+            changed -> {
+              List<Match> all = new ArrayList<>(Collections.nCopies(ended.length, Match.NONE));
+              changed.forEach(one -> all.set(one.getKey(), one.getValue()));
+              return all;
             });
   }
 

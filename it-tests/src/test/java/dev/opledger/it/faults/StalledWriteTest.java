@@ -1,0 +1,124 @@
+package dev.opledger.it.faults;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.opledger.Command;
+import dev.opledger.Effect;
+import dev.opledger.it.support.TestCertificate;
+import dev.opledger.it.support.TestCluster;
+import dev.opledger.it.support.TestDatabase;
+import dev.opledger.it.support.Waiting;
+import dev.opledger.jdbc.PostgresLedger;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** One TLS connection goes silent while an outcome too large for its buffers is being written. */
+class StalledWriteTest {
+  private static final int RESPONSE_BYTES = 8 << 20;
+  private static final int STALL_AFTER_BYTES = 256 << 10;
+
+  @AutoClose private final TestCluster cluster = TestCluster.create();
+  private final ExecutorService threads = Executors.newCachedThreadPool();
+  private final List<Socket> sockets = new CopyOnWriteArrayList<>();
+  private final AtomicBoolean stalled = new AtomicBoolean();
+
+  @AfterEach
+  void hangUp() throws IOException {
+    for (Socket socket : sockets) {
+      socket.close();
+    }
+    threads.shutdownNow();
+  }
+
+  @Test
+  void itsOutcomeAndLaterOnesAreStoredOverAnotherConnection(@TempDir Path directory)
+      throws IOException {
+    TestDatabase database = cluster.createDatabase();
+    enableTls(database, TestCertificate.create(directory, "database"));
+    try (ServerSocket link = listen();
+        PostgresLedger ledger =
+            PostgresLedger.builder(database.atPort(link.getLocalPort()).url() + "&sslmode=require")
+                .databaseTimeout(Duration.ofSeconds(3))
+                .timeout(Duration.ofSeconds(20))
+                .maxResponseBytes(RESPONSE_BYTES)
+                .start()) {
+      ledger.runOnce(command("large"), attempt -> new byte[RESPONSE_BYTES]);
+      ledger.runOnce(command("small"), attempt -> new byte[1]);
+
+      assertThat(stalled).isTrue();
+      String stored = "SELECT count(*) FROM opledger.operation WHERE state = 'COMMITTED'";
+      Waiting.until(() -> database.queryLong(stored) == 2);
+    }
+  }
+
+  private static Command command(String key) {
+    return Command.of(Effect.EXTERNAL, "alice", "a.B/C", key, new byte[0]);
+  }
+
+  /** The server writes the files, so that it owns them. */
+  private void enableTls(TestDatabase database, TestCertificate pair) throws IOException {
+    Path data = Path.of(database.queryString("SHOW data_directory"));
+    for (Path file : List.of(pair.key(), pair.certificate())) {
+      Path copy = data.resolve(file.equals(pair.key()) ? "server.key" : "server.crt");
+      long object = database.queryLong("SELECT lo_from_bytea(0, ?)", Files.readAllBytes(file));
+      database.queryLong("SELECT lo_export(?::oid, ?)", object, copy.toString());
+      Files.setPosixFilePermissions(copy, PosixFilePermissions.fromString("rw-------"));
+    }
+    cluster.set("ssl", "on");
+    cluster.restart();
+  }
+
+  private ServerSocket listen() throws IOException {
+    ServerSocket link = new ServerSocket(0, 16, InetAddress.getLoopbackAddress());
+    threads.execute(() -> accept(link));
+    return link;
+  }
+
+  private void accept(ServerSocket link) {
+    try {
+      while (true) {
+        Socket client = link.accept();
+        Socket server = new Socket(InetAddress.getLoopbackAddress(), cluster.port());
+        sockets.addAll(List.of(client, server));
+        threads.execute(() -> carry(client, server));
+        threads.execute(() -> carry(server, client));
+      }
+    } catch (IOException closed) {
+      // The test is over.
+    }
+  }
+
+  private void carry(Socket from, Socket to) {
+    byte[] buffer = new byte[16 << 10];
+    long carried = 0;
+    try {
+      from.setReceiveBufferSize(64 << 10);
+      while (carried < STALL_AFTER_BYTES || stalled.getAndSet(true)) {
+        int count = from.getInputStream().read(buffer);
+        if (count < 0) {
+          to.close();
+          return;
+        }
+        to.getOutputStream().write(buffer, 0, count);
+        carried += count;
+      }
+    } catch (IOException closed) {
+      // The other direction ends by itself.
+    }
+  }
+}
