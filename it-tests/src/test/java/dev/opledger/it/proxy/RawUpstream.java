@@ -7,7 +7,9 @@ import java.net.ServerSocket;
 import java.net.Socket;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.ExecutorService;
@@ -16,18 +18,22 @@ import java.util.concurrent.atomic.AtomicInteger;
 
 /**
  * Just enough of an HTTP/2 server, on loopback, to end a call in ways that a gRPC server cannot be
- * asked to. It counts the calls that carry {@link Calls#ORDER}, and calls any other unimplemented.
+ * asked to. It counts the calls that begin with {@link Calls#ORDER}, and calls any other
+ * unimplemented.
  */
 final class RawUpstream implements AutoCloseable {
   static final int INTERNAL_ERROR = 2;
   static final int REFUSED_STREAM = 7;
   static final int CANCEL = 8;
+  static final int MAX_STREAMS = 4;
 
   private static final int DATA = 0;
   private static final int HEADERS = 1;
   private static final int RST_STREAM = 3;
   private static final int SETTINGS = 4;
   private static final int GOAWAY = 7;
+  private static final int WINDOW_UPDATE = 8;
+  private static final short MAX_CONCURRENT_STREAMS = 3;
   private static final int ACK = 1;
   private static final int END_STREAM_AND_HEADERS = 5;
   private static final int PREFACE_BYTES = 24;
@@ -74,6 +80,9 @@ final class RawUpstream implements AutoCloseable {
   /** Whether new connections are accepted and then never spoken to. */
   volatile boolean mute;
 
+  /** Whether new connections are closed at once. */
+  volatile boolean closing;
+
   private final ServerSocket listener;
   private final List<Socket> sockets = new CopyOnWriteArrayList<>();
   private final ExecutorService threads = Executors.newCachedThreadPool();
@@ -85,7 +94,10 @@ final class RawUpstream implements AutoCloseable {
           while (true) {
             Socket socket = listener.accept();
             sockets.add(socket);
-            if (!mute) {
+            socket.setTcpNoDelay(true);
+            if (closing) {
+              socket.close();
+            } else if (!mute) {
               var unused = threads.submit(() -> serve(socket));
             }
           }
@@ -110,7 +122,10 @@ final class RawUpstream implements AutoCloseable {
   private Void serve(Socket socket) throws IOException {
     DataInputStream in = new DataInputStream(socket.getInputStream());
     in.skipNBytes(PREFACE_BYTES);
-    new Stream(socket, 0).write(SETTINGS, 0, 0, new byte[0]);
+    byte[] limit =
+        ByteBuffer.allocate(6).putShort(MAX_CONCURRENT_STREAMS).putInt(MAX_STREAMS).array();
+    new Stream(socket, 0).write(SETTINGS, 0, 0, limit);
+    Set<Integer> begun = new HashSet<>();
     while (true) {
       int lengthAndType = in.readInt();
       int flags = in.readByte();
@@ -120,7 +135,13 @@ final class RawUpstream implements AutoCloseable {
       if (type == SETTINGS && flags != ACK) {
         stream.write(SETTINGS, ACK, 0, new byte[0]);
       } else if (type == DATA && payload.length >= MESSAGE_PREFIX_BYTES) {
-        byte[] message = Arrays.copyOfRange(payload, MESSAGE_PREFIX_BYTES, payload.length);
+        stream.write(WINDOW_UPDATE, 0, 0, ByteBuffer.allocate(4).putInt(payload.length).array());
+        if (!begun.add(stream.id())) {
+          continue;
+        }
+        byte[] message =
+            Arrays.copyOfRange(
+                payload, MESSAGE_PREFIX_BYTES, MESSAGE_PREFIX_BYTES + Calls.ORDER.length);
         if (Arrays.equals(message, Calls.ORDER)) {
           orders.incrementAndGet();
           ending.end(stream);

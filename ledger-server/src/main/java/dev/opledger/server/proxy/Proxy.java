@@ -5,15 +5,29 @@ import dev.opledger.Ledger;
 import dev.opledger.internal.Engine;
 import dev.opledger.internal.Threads;
 import dev.opledger.server.Intake;
+import io.grpc.Status;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /** Puts a ledger in front of one upstream. Thread-safe once mounted. Close it after the ledger. */
 public final class Proxy implements AutoCloseable {
+  private static final Logger log = LoggerFactory.getLogger(Proxy.class);
+
+  /** What a balancer, a mesh or the upstream's own gRPC library may send after the effect. */
+  private static final Set<Status.Code> DOUBTFUL_CODES =
+      Set.of(
+          Status.Code.UNAVAILABLE,
+          Status.Code.DEADLINE_EXCEEDED,
+          Status.Code.CANCELLED,
+          Status.Code.INTERNAL,
+          Status.Code.UNKNOWN);
+
   /** Each may be inflating a message, so their number bounds memory too. */
   private static final int THREADS = Math.max(4, Runtime.getRuntime().availableProcessors());
 
@@ -37,6 +51,7 @@ public final class Proxy implements AutoCloseable {
     Engine engine = Engine.behind(ledger);
     ProxySettings.Limits limits = settings.limits();
     Intake intake = new Intake(server, engine, limits.openCalls(), limits.windowBytes());
+    settings.notAppliedCodes().stream().filter(DOUBTFUL_CODES::contains).forEach(Proxy::warnOf);
     upstream.start();
     server
         .maxInboundMessageSize(limits.requestBytes())
@@ -47,7 +62,14 @@ public final class Proxy implements AutoCloseable {
         .fallbackHandlerRegistry(new Routes(settings, engine, catalog, upstream, intake));
   }
 
-  /** Whether the upstream answered its last health check, and did not say NOT_SERVING. */
+  private static void warnOf(Status.Code doubtful) {
+    log.warn(
+        "--not-applied-codes has {}, which a load balancer, a mesh or the upstream's gRPC library"
+            + " can send after the upstream has acted. A retry would then run the call twice",
+        doubtful);
+  }
+
+  /** Whether the upstream answered its last health checks, and did not say NOT_SERVING. */
   public boolean isUpstreamServing() {
     return upstream.isServing();
   }

@@ -39,11 +39,11 @@ final class Relay extends ServerCall.Listener<Frame> {
   private volatile @Nullable Future<?> connectTimer;
 
   static Relay start(
-      Channel channel,
+      Upstream target,
       ScheduledExecutorService timers,
       ServerCall<Frame, Frame> client,
       Metadata headers) {
-    Relay relay = new Relay(channel, client, headers);
+    Relay relay = new Relay(target, client, headers);
     relay.limitConnecting(timers);
     relay.upstream.start(relay.new Answers(), headers);
     relay.upstream.request(1);
@@ -51,7 +51,7 @@ final class Relay extends ServerCall.Listener<Frame> {
     return relay;
   }
 
-  private Relay(Channel channel, ServerCall<Frame, Frame> client, Metadata headers) {
+  private Relay(Upstream target, ServerCall<Frame, Frame> client, Metadata headers) {
     this.client = client;
     // The interceptor drops a client's own header of this name.
     this.send = headers.containsKey(Headers.OPERATION_ID) ? new SingleSend() : null;
@@ -62,6 +62,7 @@ final class Relay extends ServerCall.Listener<Frame> {
     String name = client.getMethodDescriptor().getFullMethodName();
     // A keyed call's request is complete, and as a unary one it leaves in one write.
     MethodType type = send == null ? MethodType.UNKNOWN : MethodType.UNARY;
+    Channel channel = send == null ? target.passingChannel() : target.keyedChannel();
     Context previous = context.attach();
     try {
       this.upstream = channel.newCall(Frame.method(name, type).build(), options);
@@ -144,7 +145,11 @@ final class Relay extends ServerCall.Listener<Frame> {
         timer.cancel(false);
       }
       context.close();
-      client.close(send == null ? status : send.judge(status, trailers), trailers);
+      // For an answer that was not gRPC, these are its HTTP headers, and no valid trailers.
+      boolean foreign = SingleSend.isInferred(status) || trailers.keys().contains(":status");
+      client.close(
+          send == null ? status : send.judge(status, trailers),
+          foreign ? new Metadata() : trailers);
     }
   }
 }

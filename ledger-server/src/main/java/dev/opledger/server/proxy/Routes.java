@@ -58,7 +58,7 @@ final class Routes extends HandlerRegistry {
         passes || settings.skip().match(name) ? MethodPolicy.SKIP : policyOf(method, schema);
     LedgerInterceptor ledger = new LedgerInterceptor(engine, settings.callers(), unused -> policy);
     ServerCallHandler<Frame, Frame> relay =
-        (call, headers) -> Relay.start(upstream.channel(), engine.scheduler(), call, headers);
+        (call, headers) -> Relay.start(upstream, engine.scheduler(), call, headers);
     return ServerMethodDefinition.create(
         method,
         (call, headers) ->

@@ -52,7 +52,7 @@ final class SingleSend extends CallCredentials {
   /** Returns the upstream's own status as it is, and marks one that was made up on this side. */
   @SuppressWarnings("ReferenceEquality") // A failure on this side comes with trailers of its own.
   Status judge(Status status, Metadata trailers) {
-    if (status.isOk() || trailers == receivedTrailers) {
+    if (status.isOk() || (trailers == receivedTrailers && !isInferred(status))) {
       return status;
     }
     if (withhold()) {
@@ -64,6 +64,15 @@ final class SingleSend extends CallCredentials {
             status.getCode() == Status.Code.RESOURCE_EXHAUSTED
                 ? "the upstream's answer could not be read, and may be over --max-relayed-bytes"
                 : "the call to the upstream broke off with " + status.getCode()));
+  }
+
+  /**
+   * Whether gRPC guessed this status for an answer that had no {@code grpc-status}. It strips that
+   * trailer before anyone sees the rest, so its description is the only sign.
+   */
+  static boolean isInferred(Status status) {
+    String description = status.getDescription();
+    return description != null && description.contains("missing GRPC status");
   }
 
   private final class Streams extends ClientStreamTracer.Factory {

@@ -18,8 +18,11 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * The channel to the upstream, and the one thread that looks after it. The thread's health checks
- * also keep an idle connection alive and find a dead one before a keyed call is lost on it.
+ * The channels to the upstream, and the one thread that looks after them. The thread's health
+ * checks also keep an idle connection alive and find a dead one before a keyed call is lost on it.
+ *
+ * <p>Keyed calls have a connection of their own. Behind long streams that use up the upstream's
+ * limit for one connection, they would wait unsent and yet end as unknown.
  */
 final class Upstream implements AutoCloseable {
   private static final Logger log = LoggerFactory.getLogger(Upstream.class);
@@ -29,7 +32,8 @@ final class Upstream implements AutoCloseable {
   private static final long PERIOD_DOWN_MILLIS = 500;
   private static final long MIN_PERIOD_MILLIS = 100;
 
-  private final ManagedChannel channel;
+  private final ManagedChannel keyed;
+  private final ManagedChannel passing;
   private final Catalog catalog;
   private final Thread keeper = new Thread(this::keep, "opledger-upstream");
   private final Semaphore news = new Semaphore(0);
@@ -38,33 +42,45 @@ final class Upstream implements AutoCloseable {
   Upstream(ProxySettings settings, Catalog catalog, Executor callbacks) {
     this.catalog = catalog;
     try {
-      this.channel =
-          NettyChannelBuilder.forAddress(
-                  settings.upstream().host(),
-                  settings.upstream().port(),
-                  settings.upstreamCredentials())
-              // A service config from DNS could retry or hedge. See SingleSend for the rest.
-              .disableServiceConfigLookUp()
-              .maxInboundMessageSize(settings.limits().relayedBytes())
-              .maxInboundMetadataSize(MAX_ANSWER_METADATA_BYTES)
-              .flowControlWindow(settings.limits().windowBytes())
-              .executor(callbacks)
+      // gRPC stops watching for a refusal once a request outgrows these. The ledger bounds them.
+      this.keyed =
+          builder(settings, callbacks)
+              .perRpcBufferLimit(Long.MAX_VALUE)
+              .retryBufferSize(Long.MAX_VALUE)
               .build();
+      // For a retry gRPC would keep a stream's messages, and it hardly counts the small ones.
+      this.passing = builder(settings, callbacks).disableRetry().build();
     } catch (IllegalArgumentException e) {
       throw new StartupException("Cannot use --upstream or its TLS files", e);
     }
   }
 
+  private static NettyChannelBuilder builder(ProxySettings settings, Executor callbacks) {
+    return NettyChannelBuilder.forAddress(
+            settings.upstream().host(), settings.upstream().port(), settings.upstreamCredentials())
+        // A service config from DNS could retry or hedge. See SingleSend for the rest.
+        .disableServiceConfigLookUp()
+        .maxInboundMessageSize(settings.limits().relayedBytes())
+        .maxInboundMetadataSize(MAX_ANSWER_METADATA_BYTES)
+        .flowControlWindow(settings.limits().windowBytes())
+        .executor(callbacks);
+  }
+
   /** Looks once before it returns, so that a running upstream is known from the first call. */
   void start() {
     look();
-    follow(channel.getState(false));
+    follow(keyed);
+    follow(passing);
     keeper.setDaemon(true);
     keeper.start();
   }
 
-  ManagedChannel channel() {
-    return channel;
+  ManagedChannel keyedChannel() {
+    return keyed;
+  }
+
+  ManagedChannel passingChannel() {
+    return passing;
   }
 
   boolean isServing() {
@@ -75,11 +91,11 @@ final class Upstream implements AutoCloseable {
     news.release();
   }
 
-  private void follow(ConnectivityState state) {
+  private void follow(ManagedChannel channel) {
     channel.notifyWhenStateChanged(
-        state,
+        channel.getState(false),
         () -> {
-          follow(channel.getState(false));
+          follow(channel);
           // The next connection may be to a new version.
           catalog.invalidate();
           lookSoon();
@@ -88,7 +104,7 @@ final class Upstream implements AutoCloseable {
 
   private void keep() {
     try {
-      while (!channel.isShutdown()) {
+      while (!keyed.isShutdown()) {
         Thread.sleep(MIN_PERIOD_MILLIS);
         long period = isServing() ? PERIOD_UP_MILLIS : PERIOD_DOWN_MILLIS;
         if (news.tryAcquire(period, TimeUnit.MILLISECONDS)) {
@@ -103,18 +119,19 @@ final class Upstream implements AutoCloseable {
 
   private void look() {
     try {
-      String problem = check();
-      if (channel.getState(false) == ConnectivityState.READY) {
-        catalog.refreshIfDue(channel);
+      String problem = check(keyed);
+      String passingProblem = check(passing);
+      if (keyed.getState(false) == ConnectivityState.READY) {
+        catalog.refreshIfDue(keyed);
       }
-      report(problem);
+      report(problem == null ? passingProblem : problem);
     } catch (RuntimeException e) {
       log.error("Could not look at the upstream", e);
     }
   }
 
   /** Returns why the upstream is not serving, or null if it is. */
-  private @Nullable String check() {
+  private static @Nullable String check(ManagedChannel channel) {
     try {
       ServingStatus status =
           HealthGrpc.newBlockingStub(channel)
@@ -142,7 +159,7 @@ final class Upstream implements AutoCloseable {
   private void report(@Nullable String problem) {
     Boolean before = serving;
     serving = problem == null;
-    if (channel.isShutdown() || (before != null && before == (problem == null))) {
+    if (keyed.isShutdown() || (before != null && before == (problem == null))) {
       return;
     }
     if (problem == null) {
@@ -154,7 +171,8 @@ final class Upstream implements AutoCloseable {
 
   @Override
   public void close() {
-    channel.shutdownNow();
+    keyed.shutdownNow();
+    passing.shutdownNow();
     keeper.interrupt();
   }
 }
