@@ -41,6 +41,10 @@ final class DatabaseUrl {
   }
 
   static DatabaseUrl parse(String text) {
+    if (text.isBlank()) {
+      throw new TypeConversionException(
+          "it is empty; give a URL, or leave it unset for the embedded database");
+    }
     Matcher url = FORM.matcher(text.strip());
     if (!url.matches()) {
       throw invalid("it is not a PostgreSQL URL");

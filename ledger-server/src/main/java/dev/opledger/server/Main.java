@@ -3,6 +3,8 @@ package dev.opledger.server;
 import java.time.Duration;
 import java.util.Locale;
 import java.util.ResourceBundle;
+import java.util.logging.Level;
+import java.util.logging.Logger;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.LoggerFactory;
 import picocli.CommandLine;
@@ -37,9 +39,13 @@ import picocli.CommandLine.UnmatchedArgumentException;
       "Durations are written like 500ms, 10s, 5m, 24h or 7d."
     })
 public final class Main {
+  /** It logs the value of a text header that is not ASCII. Only a held logger keeps its level. */
+  private static final Logger HEADER_LOG = Logger.getLogger("io.grpc.internal.TransportFrameUtil");
+
   private Main() {}
 
   public static void main(String[] arguments) {
+    HEADER_LOG.setLevel(Level.OFF);
     System.exit(commandLine().execute(arguments.length == 0 ? new String[] {"--help"} : arguments));
   }
 
@@ -61,8 +67,12 @@ public final class Main {
       return null;
     }
     String value = System.getenv(variable(flag));
+    // A secret that failed to load must not give each replica an embedded ledger of its own.
+    if (value == null || (value.isBlank() && flag.type() != DatabaseUrl.class)) {
+      return null;
+    }
     // picocli expands variables in a default, which would rewrite a password with a dollar sign.
-    return value == null || value.isBlank() ? null : value.replace("$", "$$");
+    return value.replace("$", "$$");
   }
 
   private static String variable(OptionSpec flag) {

@@ -77,6 +77,18 @@ class StartupErrorsTest {
         .contains("'soon' is not a duration", "OPLEDGER_LEASE");
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {"", " "})
+  void blankDatabaseVariableDoesNotStartTheEmbeddedOne(String blank) {
+    assertThat(failure(2, ServerProcess.builder("serve").environment("OPLEDGER_DB", blank)))
+        .contains("it is empty", "OPLEDGER_DB");
+  }
+
+  @Test
+  void blankDatabaseFlagDoesNotEither() {
+    assertThat(failure(2, "serve", "--db", "")).contains("--db", "it is empty");
+  }
+
   @Test
   void settingThatTheLedgerRefuses() {
     assertThat(failure(1, "serve", "--db", database.url(), "--lease", "0s")).contains("lease");
