@@ -10,6 +10,7 @@ import java.io.InputStream;
 import java.net.InetSocketAddress;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Option;
 
@@ -29,7 +30,7 @@ final class PortOptions {
       defaultValue = "127.0.0.1:50052",
       description =
           "Where the Operations service listens. Beyond loopback it needs --admin-token-file or"
-              + " mutual TLS.")
+              + " mutual TLS, which on a proxy means --admin-client-ca.")
   HostPort adminListen;
 
   @Option(
@@ -101,6 +102,18 @@ final class PortOptions {
         : server(address, "--admin-client-ca", adminClientCa);
   }
 
+  /** A proxy's clients hold certificates from --tls-client-ca, and must not become operators. */
+  void requireOperatorsApartFromClients() {
+    if (adminTokenFile == null
+        && adminClientCa == null
+        && !adminListen.resolve("--admin-listen").getAddress().isLoopbackAddress()) {
+      throw new StartupException(
+          "A proxy's clients must not settle operations, so --admin-listen "
+              + adminListen
+              + " needs --admin-token-file or --admin-client-ca");
+    }
+  }
+
   boolean adminUsesMutualTls() {
     return adminClientCa != null || tlsClientCa != null;
   }
@@ -108,7 +121,8 @@ final class PortOptions {
   private NettyServerBuilder server(InetSocketAddress address, String caFlag, @Nullable Path ca) {
     ServerCredentials credentials = credentials(caFlag, ca);
     try {
-      return NettyServerBuilder.forAddress(address, credentials);
+      // By gRPC's default, a client that vanished would hold its calls' places for two hours.
+      return NettyServerBuilder.forAddress(address, credentials).keepAliveTime(1, TimeUnit.MINUTES);
     } catch (IllegalArgumentException e) {
       throw new StartupException(
           "Cannot use --tls-cert and --tls-key" + (ca == null ? "" : " with " + caFlag), e);

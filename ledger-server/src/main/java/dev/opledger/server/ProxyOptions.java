@@ -188,6 +188,7 @@ final class ProxyOptions {
               + upstream
               + " is the proxy's own address; change --listen or --admin-listen");
     }
+    ports.requireOperatorsApartFromClients();
     return new ProxySettings(
         upstream,
         upstreamCredentials(),

@@ -49,6 +49,7 @@ class ProxyFlagsTest {
         PROXY + "--jwks FILE|need --caller jwt",
         PROXY + "--not-applied-codes OK|not an error code",
         PROXY + "--require-key a.B/C/D|Cannot use --require-key",
+        PROXY + "--admin-listen :0 --tls-client-ca FILE|--admin-token-file or --admin-client-ca",
         PROXY + "--max-open-calls 0|at least 1",
         PROXY + "--upstream-cert FILE|need each other",
         PROXY + "--upstream-ca FILE|TLS files",
@@ -85,6 +86,12 @@ class ProxyFlagsTest {
   void statusCodeIsReadInAnyLibrarysSpelling(String code) {
     assertThat(settings(PROXY + "--not-applied-codes " + code).notAppliedCodes())
         .containsExactly(Status.Code.RESOURCE_EXHAUSTED);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {":0 --admin-client-ca ca", ":0 --admin-token-file tokens", "127.0.0.1:0"})
+  void adminPortThatClientsCannotUseIsAccepted(String admin) {
+    assertThat(settings(PROXY + "--tls-client-ca clients --admin-listen " + admin)).isNotNull();
   }
 
   /** Building a proxy looks up no name and opens no connection. */
