@@ -98,7 +98,11 @@ class DescriptorsTest {
     upstream.start();
     try (ServerProcess proxy =
         Calls.proxy(
-                database, upstream.address(), "--descriptor-set=" + file, "--require-key=*,Tpyo")
+                database,
+                upstream.address(),
+                "--descriptor-set=" + file,
+                "--require-key=*,Tpyo",
+                "--skip=*Pay*")
             .start()) {
       channel = proxy.channel();
       assertDescriptorsAreUsed(proxy);
@@ -106,7 +110,9 @@ class DescriptorsTest {
       assertThat(withNoKey("Transfer")).isEqualTo("KEY_MISSING");
       assertThat(withNoKey("GetAccount")).isEqualTo("OK");
       assertThat(withNoKey("Watch")).isEqualTo("OK");
-      assertThat(proxy.output()).contains("--require-key Tpyo matches no method");
+      assertThat(proxy.output())
+          .contains("--require-key Tpyo matches no method")
+          .containsPattern("(?m)unprotected: opledger.demo.v1.Bank/Payout$");
     }
   }
 

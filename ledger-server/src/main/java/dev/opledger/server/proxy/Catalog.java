@@ -101,6 +101,11 @@ final class Catalog {
       log.info("Knows {} methods of the upstream", methods.size());
       warnOfMissing("--require-key", settings.requireKey());
       warnOfMissing("--skip", settings.skip());
+      List<String> skipped =
+          methods.keySet().stream().filter(settings.skip()::match).sorted().toList();
+      if (!skipped.isEmpty()) {
+        log.info("--skip leaves these methods unprotected: {}", String.join(", ", skipped));
+      }
     }
   }
 

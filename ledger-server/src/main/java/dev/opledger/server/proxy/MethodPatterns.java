@@ -7,16 +7,18 @@ import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Predicate;
 import java.util.regex.Pattern;
 
 /**
  * Methods as people name them: in any of a method's three spellings or as a whole service, in any
- * letter case, with {@code *} for any run of characters. Immutable.
+ * letter case. A pattern with {@code *} is held to its case, and its last part to the method's own
+ * name, since a method that is skipped by accident loses its protection. Immutable.
  */
 public final class MethodPatterns {
   private static final Pattern FORM = Pattern.compile("/?[\\w.*-]+(/[\\w*-]+)?");
 
-  private final Map<String, Pattern> patterns = new LinkedHashMap<>();
+  private final Map<String, Predicate<String>> patterns = new LinkedHashMap<>();
 
   /** Throws {@link IllegalArgumentException} for text that cannot name a method. */
   public MethodPatterns(List<String> typed) {
@@ -26,17 +28,14 @@ public final class MethodPatterns {
         throw new IllegalArgumentException(
             "'" + each + "' is not a pattern such as pkg.Service/Method, pkg.Service/* or *");
       }
-      String regex =
-          Arrays.stream(text.replaceFirst("^/", "").split("\\*+", -1))
-              .map(Pattern::quote)
-              .collect(joining(".*"));
-      patterns.put(text, Pattern.compile(regex, Pattern.CASE_INSENSITIVE));
+      String name = text.replaceFirst("^/", "");
+      patterns.put(text, name.contains("*") ? wildcard(name) : literal(name));
     }
   }
 
   boolean match(String method) {
-    for (Pattern pattern : patterns.values()) {
-      if (matches(pattern, method)) {
+    for (Predicate<String> pattern : patterns.values()) {
+      if (pattern.test(method)) {
         return true;
       }
     }
@@ -46,14 +45,28 @@ public final class MethodPatterns {
   /** The patterns that match none of these methods, and so are probably mistyped. */
   List<String> missing(Collection<String> methods) {
     return patterns.entrySet().stream()
-        .filter(entry -> methods.stream().noneMatch(method -> matches(entry.getValue(), method)))
+        .filter(entry -> methods.stream().noneMatch(entry.getValue()))
         .map(Map.Entry::getKey)
         .toList();
   }
 
-  private static boolean matches(Pattern pattern, String method) {
-    return pattern.matcher(method).matches()
-        || pattern.matcher(method.replace('/', '.')).matches()
-        || pattern.matcher(method).region(0, method.indexOf('/')).matches();
+  private static Predicate<String> literal(String name) {
+    return method ->
+        name.equalsIgnoreCase(method)
+            || name.equalsIgnoreCase(method.replace('/', '.'))
+            || name.equalsIgnoreCase(method.substring(0, method.indexOf('/')));
+  }
+
+  private static Predicate<String> wildcard(String name) {
+    int end = name.contains("/") ? name.indexOf('/') : name.lastIndexOf('.');
+    String service = end < 0 ? "*" : name.substring(0, end);
+    // What comes before a final ".*" may be a package as well as a service.
+    String separator = name.endsWith(".*") ? "[./]" : "/";
+    return Pattern.compile(regex(service) + separator + regex(name.substring(end + 1)))
+        .asMatchPredicate();
+  }
+
+  private static String regex(String glob) {
+    return Arrays.stream(glob.split("\\*+", -1)).map(Pattern::quote).collect(joining(".*"));
   }
 }
