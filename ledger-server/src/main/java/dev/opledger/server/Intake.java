@@ -12,16 +12,19 @@ import io.grpc.Context.CancellableContext;
 import io.grpc.ForwardingServerCall.SimpleForwardingServerCall;
 import io.grpc.ForwardingServerCallListener.SimpleForwardingServerCallListener;
 import io.grpc.Metadata;
+import io.grpc.MethodDescriptor;
 import io.grpc.ServerCall;
 import io.grpc.ServerCallHandler;
+import io.grpc.ServerInterceptor;
 import io.grpc.ServerStreamTracer;
 import io.grpc.Status;
+import io.grpc.health.v1.HealthGrpc;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
@@ -46,15 +49,17 @@ public final class Intake {
   /** A call that waits for a thread holds up to a window of bytes that nobody has counted. */
   private static final int MAX_WAITING_TASKS = 256;
 
+  private static final int MAX_HEALTH_CHECKS = 128;
+  private static final int MAX_HEALTH_WATCHES = 1024;
+
   private final Engine engine;
-  private final int maxCalls;
-  private final AtomicInteger calls = new AtomicInteger();
+  private final Semaphore calls;
   private final AtomicLong bytes = new AtomicLong();
 
   /** Takes over the server's executor and flow control. Its handlers must not block. */
   public Intake(NettyServerBuilder server, Engine engine, int maxCalls, int windowBytes) {
     this.engine = engine;
-    this.maxCalls = maxCalls;
+    this.calls = new Semaphore(maxCalls);
     server
         .executor(
             new ThreadPoolExecutor(
@@ -67,6 +72,7 @@ public final class Intake {
                 // The transport's thread then stops reading, and TCP slows the clients down.
                 new ThreadPoolExecutor.CallerRunsPolicy()))
         .flowControlWindow(windowBytes)
+        .intercept(new HealthCalls())
         .addStreamTracerFactory(
             new ServerStreamTracer.Factory() {
               @Override
@@ -82,15 +88,23 @@ public final class Intake {
       Metadata headers,
       boolean keyed,
       ServerCallHandler<ReqT, RespT> next) {
+    return admit(calls, call, headers, keyed, next);
+  }
+
+  private <ReqT, RespT> ServerCall.Listener<ReqT> admit(
+      Semaphore places,
+      ServerCall<ReqT, RespT> call,
+      Metadata headers,
+      boolean keyed,
+      ServerCallHandler<ReqT, RespT> next) {
     Meter meter = METER.get();
     Admitted<ReqT, RespT> admitted = new Admitted<>(call, keyed, requireNonNull(meter.stream));
-    if (calls.incrementAndGet() > maxCalls) {
-      calls.decrementAndGet();
+    if (!places.tryAcquire()) {
       admitted.refuse("the server is at its limit of open calls");
       return new ServerCall.Listener<>() {};
     }
     // A call's context is cancelled however the call ends.
-    Context.current().addListener(ended -> admitted.leave(), Runnable::run);
+    Context.current().addListener(ended -> admitted.leave(places), Runnable::run);
     meter.call = admitted;
     return new SimpleForwardingServerCallListener<>(next.startCall(admitted, headers)) {
       @Override
@@ -107,6 +121,23 @@ public final class Intake {
         }
       }
     };
+  }
+
+  /** Gives probes places of their own, which neither other calls nor watches can use up. */
+  private final class HealthCalls implements ServerInterceptor {
+    private final Semaphore checks = new Semaphore(MAX_HEALTH_CHECKS);
+    private final Semaphore watches = new Semaphore(MAX_HEALTH_WATCHES);
+
+    @Override
+    public <ReqT, RespT> ServerCall.Listener<ReqT> interceptCall(
+        ServerCall<ReqT, RespT> call, Metadata headers, ServerCallHandler<ReqT, RespT> next) {
+      MethodDescriptor<ReqT, RespT> method = call.getMethodDescriptor();
+      if (!HealthGrpc.SERVICE_NAME.equals(method.getServiceName())) {
+        return next.startCall(call, headers);
+      }
+      Semaphore places = method.getType().serverSendsOneMessage() ? checks : watches;
+      return admit(places, call, headers, false, next);
+    }
   }
 
   /** Counts a message's bytes as they arrive, and what it grows by if it is inflated. */
@@ -191,12 +222,12 @@ public final class Intake {
       }
     }
 
-    void leave() {
+    void leave(Semaphore places) {
       synchronized (account) {
         left = true;
         release();
       }
-      calls.decrementAndGet();
+      places.release();
     }
 
     void refuse(String why) {

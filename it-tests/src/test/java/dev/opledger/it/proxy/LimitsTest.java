@@ -18,6 +18,7 @@ import io.grpc.Status;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -142,6 +143,26 @@ class LimitsTest {
     for (int i = 0; i < 2 * OPEN_CALLS; i++) {
       Waiting.until(() -> pay(channel, keyed()).verdict().equals("OK"));
     }
+  }
+
+  @Test
+  void healthChecksHaveALimitOfTheirOwn() {
+    var check = Calls.method("grpc.health.v1.Health/Check");
+    List<OpenCall> open =
+        Stream.generate(() -> OpenCall.start(channel, check, keyed())).limit(129).toList();
+    try {
+      Waiting.until(() -> open.stream().anyMatch(each -> each.end.isDone()));
+
+      assertThat(open)
+          .filteredOn(each -> each.end.isDone())
+          .singleElement()
+          .extracting(each -> each.end.join().verdict())
+          .isEqualTo("RESOURCE_EXHAUSTED");
+      assertThat(pay(channel, key).verdict()).isEqualTo("OK");
+    } finally {
+      open.forEach(each -> each.call.cancel("the test is over", null));
+    }
+    Waiting.until(() -> Exchange.send(channel, check, keyed(), new byte[0]).join().status().isOk());
   }
 
   @Test
