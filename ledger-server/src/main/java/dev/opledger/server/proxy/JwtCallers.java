@@ -1,5 +1,6 @@
 package dev.opledger.server.proxy;
 
+import com.google.common.net.InetAddresses;
 import com.nimbusds.jose.JOSEException;
 import com.nimbusds.jose.JOSEObjectType;
 import com.nimbusds.jose.JWSAlgorithm;
@@ -31,6 +32,7 @@ import java.time.Instant;
 import java.util.HashSet;
 import java.util.Optional;
 import java.util.Set;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -51,7 +53,7 @@ public final class JwtCallers implements CallerResolver {
   private final DefaultJWTProcessor<SecurityContext> tokens = new DefaultJWTProcessor<>();
 
   /**
-   * Reads the key set from a file, or from an {@code https} or {@code http} URL.
+   * Reads the key set from a file, an {@code https} URL, or an {@code http} URL on loopback.
    *
    * @throws StartupException if it cannot be read or has no usable key
    */
@@ -75,11 +77,18 @@ public final class JwtCallers implements CallerResolver {
     try {
       URI location =
           keySet.matches("(?i)(https?|file):.*") ? URI.create(keySet) : Path.of(keySet).toUri();
+      if ("http".equalsIgnoreCase(location.getScheme()) && !isLoopback(location.getHost())) {
+        throw new StartupException(
+            "--jwks needs https beyond loopback: whoever can alter the keys can be any caller");
+      }
       JWKSource<SecurityContext> keys =
           JWKSourceBuilder.create(
                   location.toURL(),
                   new DefaultResourceRetriever(
                       FETCH_TIMEOUT_MILLIS, FETCH_TIMEOUT_MILLIS, MAX_KEY_SET_BYTES))
+              // Tokens are verified on the port's few threads, so none waits for another's fetch.
+              .cache(JWKSourceBuilder.DEFAULT_CACHE_TIME_TO_LIVE, 0)
+              .refreshAheadCache(JWKSourceBuilder.DEFAULT_REFRESH_AHEAD_TIME, true)
               .rateLimited(MIN_FETCH_INTERVAL.toMillis())
               .outageTolerant(MAX_OUTAGE.toMillis())
               .build();
@@ -91,6 +100,13 @@ public final class JwtCallers implements CallerResolver {
     } catch (KeySourceException | MalformedURLException | IllegalArgumentException e) {
       throw new StartupException("Cannot read --jwks", e);
     }
+  }
+
+  private static boolean isLoopback(@Nullable String host) {
+    return host != null
+        && (host.equalsIgnoreCase("localhost")
+            || (InetAddresses.isUriInetAddress(host)
+                && InetAddresses.forUriString(host).isLoopbackAddress()));
   }
 
   @Override
