@@ -18,6 +18,7 @@ import io.grpc.ServerCall;
 import io.grpc.ServerCallHandler;
 import io.grpc.ServerInterceptor;
 import io.grpc.ServerInterceptors;
+import io.grpc.ServerServiceDefinition;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import java.io.IOException;
 import java.sql.SQLException;
@@ -88,7 +89,8 @@ final class DemoCommand implements Callable<Integer>, Application {
             return intake.admit(call, headers, !call.getMethodDescriptor().isSafe(), next);
           }
         };
-    server.addService(ServerInterceptors.intercept(openBank(ledger), idempotency, limits));
+    ServerServiceDefinition bank = ServerInterceptors.intercept(openBank(ledger), idempotency);
+    server.addService(ServerInterceptors.intercept(ParsedRequests.only(bank), limits));
     GrpcPort.addReflection(server);
   }
 
