@@ -145,10 +145,9 @@ class DemoOverloadTest {
         Exchange.send(channel, raw, Exchange.keyed("nested"), new ByteArrayInputStream(nested))
             .join();
 
-    // The parser refuses it before any interceptor sees it, so the status is gRPC's own.
-    assertThat(refusal.status().isOk()).isFalse();
+    assertThat(refusal.verdict()).isEqualTo("INVALID_ARGUMENT");
+    assertThat(refusal.status().getDescription()).contains("too many levels of nesting");
     assertThat(refusal.operationId()).isNull();
-    Waiting.until(() -> demo.output().contains("too many levels of nesting"));
     assertThat(transfer("nested").join()).isEqualTo("OK");
   }
 

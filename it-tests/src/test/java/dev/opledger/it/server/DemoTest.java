@@ -4,11 +4,8 @@ import static java.util.concurrent.CompletableFuture.supplyAsync;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
-import com.google.protobuf.UnknownFieldSet;
-import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.demo.v1.TransferRequest;
 import dev.opledger.it.support.BankClient;
-import dev.opledger.it.support.Exchange;
 import dev.opledger.it.support.ServerProcess;
 import dev.opledger.it.support.TestDatabase;
 import io.grpc.Channel;
@@ -118,24 +115,6 @@ class DemoTest {
         .isEqualTo(Status.Code.INVALID_ARGUMENT);
     assertThat(bank.balance("alice")).isEqualTo(before);
     assertThat(database.queryLong("SELECT sum(balance) FROM bank.account")).isEqualTo(2_000_000);
-  }
-
-  @Test
-  void requestNestedTooDeeplyIsRefusedByName() {
-    UnknownFieldSet nested = UnknownFieldSet.getDefaultInstance();
-    for (int depth = 0; depth < 200; depth++) {
-      UnknownFieldSet.Field group = UnknownFieldSet.Field.newBuilder().addGroup(nested).build();
-      nested = UnknownFieldSet.newBuilder().addField(99, group).build();
-    }
-    TransferRequest request = TransferRequest.newBuilder().setUnknownFields(nested).build();
-
-    Status status =
-        Exchange.send(one.channel(), BankGrpc.getTransferMethod(), Exchange.keyed("deep"), request)
-            .join()
-            .status();
-    assertThat(status.getCode()).isEqualTo(Status.Code.INVALID_ARGUMENT);
-    assertThat(status.getDescription()).contains("nesting");
-    assertThat(bank.transfer("deep", "alice", "bob", 1).replayed()).isFalse();
   }
 
   @Test
