@@ -194,8 +194,9 @@ final class ProxyOptions {
         upstreamCredentials(),
         callers(ports),
         descriptorSet,
-        patterns("--require-key", requireKey),
-        patterns("--skip", skip),
+        // Each errs towards protection: some servers take a path in any letter case.
+        patterns("--require-key", requireKey, /* exactCase= */ false),
+        patterns("--skip", skip, /* exactCase= */ true),
         codes(),
         new ProxySettings.Limits(
             positive("--max-request-bytes", maxRequestBytes),
@@ -295,9 +296,9 @@ final class ProxyOptions {
         "--not-applied-codes has '" + typed + "', not an error code such as UNAUTHENTICATED");
   }
 
-  private static MethodPatterns patterns(String flag, List<String> typed) {
+  private static MethodPatterns patterns(String flag, List<String> typed, boolean exactCase) {
     try {
-      return new MethodPatterns(typed);
+      return new MethodPatterns(typed, exactCase);
     } catch (IllegalArgumentException e) {
       throw new StartupException("Cannot use " + flag, e);
     }

@@ -102,7 +102,7 @@ class DescriptorsTest {
                 upstream.address(),
                 "--descriptor-set=" + file,
                 "--require-key=*,Tpyo",
-                "--skip=*Pay*")
+                "--skip=*Pay*,*transfer*")
             .start()) {
       channel = proxy.channel();
       assertDescriptorsAreUsed(proxy);

@@ -12,16 +12,20 @@ import java.util.regex.Pattern;
 
 /**
  * Methods as people name them: in any of a method's three spellings or as a whole service, in any
- * letter case. A pattern with {@code *} is held to its case, and its last part to the method's own
- * name, since a method that is skipped by accident loses its protection. Immutable.
+ * letter case. The last part of a pattern with {@code *} is held to the method's own name.
+ * Immutable.
  */
 public final class MethodPatterns {
   private static final Pattern FORM = Pattern.compile("/?[\\w.*-]+(/[\\w*-]+)?");
 
   private final Map<String, Predicate<String>> patterns = new LinkedHashMap<>();
 
-  /** Throws {@link IllegalArgumentException} for text that cannot name a method. */
-  public MethodPatterns(List<String> typed) {
+  /**
+   * Throws {@link IllegalArgumentException} for text that cannot name a method.
+   *
+   * @param exactCase whether letter case counts in a pattern with {@code *}
+   */
+  public MethodPatterns(List<String> typed, boolean exactCase) {
     for (String each : typed) {
       String text = each.strip();
       if (!FORM.matcher(text).matches()) {
@@ -29,7 +33,7 @@ public final class MethodPatterns {
             "'" + each + "' is not a pattern such as pkg.Service/Method, pkg.Service/* or *");
       }
       String name = text.replaceFirst("^/", "");
-      patterns.put(text, name.contains("*") ? wildcard(name) : literal(name));
+      patterns.put(text, name.contains("*") ? wildcard(name, exactCase) : literal(name));
     }
   }
 
@@ -57,12 +61,14 @@ public final class MethodPatterns {
             || name.equalsIgnoreCase(method.substring(0, method.indexOf('/')));
   }
 
-  private static Predicate<String> wildcard(String name) {
+  private static Predicate<String> wildcard(String name, boolean exactCase) {
     int end = name.contains("/") ? name.indexOf('/') : name.lastIndexOf('.');
     String service = end < 0 ? "*" : name.substring(0, end);
     // What comes before a final ".*" may be a package as well as a service.
     String separator = name.endsWith(".*") ? "[./]" : "/";
-    return Pattern.compile(regex(service) + separator + regex(name.substring(end + 1)))
+    return Pattern.compile(
+            regex(service) + separator + regex(name.substring(end + 1)),
+            exactCase ? 0 : Pattern.CASE_INSENSITIVE)
         .asMatchPredicate();
   }
 

@@ -30,6 +30,6 @@ class MethodPatternsTest {
     "pay.Bank/Transfer, pay.Bank/TransferAll, false"
   })
   void patternMatchesOnlyWhatItNames(String pattern, String method, boolean matches) {
-    assertThat(new MethodPatterns(List.of(pattern)).match(method)).isEqualTo(matches);
+    assertThat(new MethodPatterns(List.of(pattern), true).match(method)).isEqualTo(matches);
   }
 }
