@@ -48,8 +48,9 @@ record SessionLimits(Map<String, Long> millisByName) {
     List<String> statements = new ArrayList<>();
     millisByName.forEach(
         (name, own) -> {
-          if (own > millis && name.equals(WHOLE_TRANSACTION)) {
-            // A timer that the session's own limit has started ignores any new value but zero.
+          if ((own == 0 || own > millis) && name.equals(WHOLE_TRANSACTION)) {
+            // A timer that a limit of the session's, even a later one, has started ignores any new
+            // value but zero.
             statements.add("SET LOCAL " + name + " = 0");
           }
           statements.add("SET LOCAL " + name + " = " + (own == 0 ? millis : Math.min(own, millis)));
