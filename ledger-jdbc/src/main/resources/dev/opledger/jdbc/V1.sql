@@ -138,13 +138,12 @@ CREATE FUNCTION ${schema}.commit_attempt(
 -- A plan made while the table was empty must still use the primary key when it is full.
 SET enable_seqscan = off AS $$
 DECLARE
-  finished constant timestamptz := clock_timestamp();
   unused text;
 BEGIN
   UPDATE ${schema}.operation
   SET state = 'COMMITTED', outcome = p_outcome, outcome_reference = nullif(p_reference, ''),
-    owner_ended = true, complete_time = finished,
-    expire_time = finished + retention_millis * interval '1 millisecond'
+    owner_ended = true, complete_time = statement_timestamp(),
+    expire_time = statement_timestamp() + retention_millis * interval '1 millisecond'
   WHERE key_hash = p_key_hash AND caller = p_caller AND method = p_method
     AND owner_instance = p_instance AND owner_call = p_call AND owner_sending = p_sending
     -- IS TRUE keeps the planner from choosing the index on state.

@@ -84,9 +84,12 @@ final class Batcher<I, O> implements AutoCloseable {
     }
   }
 
+  @SuppressWarnings("ThreadPriorityCheck") // The yield is a hint, and nothing depends on it.
   private List<Entry<I, O>> nextBatch() throws InterruptedException {
     List<Entry<I, O>> batch = new ArrayList<>();
     Entry<I, O> entry = queue.take();
+    // On busy cores this lets calls that are ready to run join the batch; on idle ones it is free.
+    Thread.yield();
     int bytes = 0;
     while (entry != null) {
       batch.add(entry);

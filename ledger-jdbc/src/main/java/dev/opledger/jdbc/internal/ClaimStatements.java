@@ -17,6 +17,7 @@ import java.util.Set;
  * else holds or has settled.
  */
 final class ClaimStatements {
+  /** In the select list the arrays advance together, and unlike in FROM need no store each. */
   private static final String INSERT =
       """
       INSERT INTO ${schema}.operation (
@@ -24,12 +25,10 @@ final class ClaimStatements {
         key_hash, caller, method, owner_instance, owner_call, owner_sending,
         effect, request_digest, alternate_digest, trace_id)
       SELECT 'IN_PROGRESS', clock_timestamp(), now() + ? * interval '1 millisecond', ?, ?,
-        c.key_hash, c.caller, c.method, c.instance, c.call, c.sending,
-        c.effect::${schema}.effect, c.digest, nullif(c.alternate, ''), nullif(c.trace_id, '')
-      FROM unnest(
-          ?::bytea[], ?::bytea[], ?::text[], ?::bigint[], ?::bigint[], ?::integer[],
-          ?::text[], ?::bytea[], ?::bytea[], ?::text[])
-        AS c(key_hash, caller, method, instance, call, sending, effect, digest, alternate, trace_id)
+        unnest(?::bytea[]), unnest(?::bytea[]), unnest(?::text[]),
+        unnest(?::bigint[]), unnest(?::bigint[]), unnest(?::integer[]),
+        unnest(?::text[])::${schema}.effect, unnest(?::bytea[]),
+        nullif(unnest(?::bytea[]), ''), nullif(unnest(?::text[]), '')
       ON CONFLICT (key_hash, caller, method) DO NOTHING
       RETURNING owner_instance, owner_call, owner_sending
       """;

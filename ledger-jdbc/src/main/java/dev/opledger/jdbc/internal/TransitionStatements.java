@@ -29,9 +29,11 @@ final class TransitionStatements {
             complete_time = CASE WHEN t.state <> 'COMPLETION_UNKNOWN' THEN now() END,
             expire_time = CASE WHEN t.state <> 'COMPLETION_UNKNOWN'
               THEN now() + o.retention_millis * interval '1 millisecond' END
-          FROM unnest(
-              ?::bytea[], ?::bytea[], ?::text[], ?::bigint[], ?::bigint[], ?::integer[],
-              ?::text[], ?::bytea[], ?::text[], ?::text[], ?::boolean[]) WITH ORDINALITY
+          FROM (
+            SELECT unnest(?::bytea[]), unnest(?::bytea[]), unnest(?::text[]),
+              unnest(?::bigint[]), unnest(?::bigint[]), unnest(?::integer[]),
+              unnest(?::text[]), unnest(?::bytea[]), unnest(?::text[]), unnest(?::text[]),
+              unnest(?::boolean[]), generate_series(1, ?))
             AS t(key_hash, caller, method, instance, call, sending,
               state, outcome, reference, cause, ended, position)
           WHERE o.key_hash = t.key_hash AND o.caller = t.caller AND o.method = t.method
@@ -78,6 +80,7 @@ final class TransitionStatements {
     parameters.add(Columns.texts(transitions, Transition::reference));
     parameters.add(Columns.texts(transitions, Transition::cause));
     parameters.add(ended);
+    parameters.add(ended.length);
     return database
         .run(
             APPLY,
