@@ -70,7 +70,7 @@
       </dependency>
       <dependency>
         <groupId>dev.opledger</groupId>
-        <artifactId>opledger-proto</artifactId>
+        <artifactId>ledger-proto</artifactId>
         <version>${project.version}</version>
       </dependency>
       <dependency>

@@ -24,7 +24,7 @@
     </dependency>
     <dependency>
       <groupId>dev.opledger</groupId>
-      <artifactId>opledger-proto</artifactId>
+      <artifactId>ledger-proto</artifactId>
     </dependency>
     <dependency>
       <groupId>com.google.protobuf</groupId>
@@ -90,7 +90,7 @@
                   </excludes>
                   <includes>
                     <include>dev.opledger:ledger-core</include>
-                    <include>dev.opledger:opledger-proto</include>
+                    <include>dev.opledger:ledger-proto</include>
                     <include>org.slf4j:slf4j-api</include>
                     <include>io.grpc:grpc-api</include>
                     <include>io.grpc:grpc-stub</include>

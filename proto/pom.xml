@@ -9,7 +9,7 @@
     <artifactId>opledger-parent</artifactId>
     <version>0.1.0</version>
   </parent>
-  <artifactId>opledger-proto</artifactId>
+  <artifactId>ledger-proto</artifactId>
   <description>The Operations service definition and its generated code.</description>
 
   <properties>

@@ -6,7 +6,7 @@ import java.util.concurrent.Callable;
 /**
  * One run of a handler for one operation. Thread-safe. The ledger binds it to the thread around
  * each handler callback, and {@link #wrap} carries it to other threads. Calls made after the
- * handler has answered change nothing.
+ * handler has answered change nothing. Implement it only in tests: it may gain default methods.
  */
 public interface Attempt {
   /**

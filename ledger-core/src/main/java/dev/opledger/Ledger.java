@@ -3,7 +3,7 @@ package dev.opledger;
 /**
  * Runs each operation once and gives its outcome to every duplicate. Thread-safe; a process needs
  * one. Get it from {@code PostgresLedger.builder}. A test may stand in for it, but the gRPC classes
- * accept only a real one.
+ * accept only a real one, and it may gain default methods.
  */
 public interface Ledger {
   /**

@@ -12,7 +12,7 @@ public sealed interface Result {
   String operationId();
 
   /**
-   * The effect happened, once.
+   * The effect happened, once. {@code equals} compares the response by identity.
    *
    * @param operationId the id under which operators find the operation
    * @param response what the block returned; empty if that was too large to store, or a finding

@@ -56,7 +56,9 @@ public final class Findings {
     if (outcome != null && !settings.canStore(outcome)) {
       throw new Refusal(
           Refusal.Kind.RESPONSE_TOO_LARGE,
-          "the response is over the stored limit of " + settings.maxResponseBytes() + " bytes");
+          "the response is over the stored limit of "
+              + settings.maxStoredResponseBytes()
+              + " bytes");
     }
     String evidence = Text.oneLine(finding.evidence());
     String reference = Text.clean(finding.outcomeReference());

@@ -2,6 +2,7 @@ package dev.opledger.internal;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.nio.ByteBuffer;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
 import java.util.Arrays;
@@ -28,19 +29,30 @@ public final class Hash implements Comparable<Hash> {
 
   /** Hashes the parts, joined. */
   public static Hash sha256(byte[]... parts) {
-    try {
-      MessageDigest digest = MessageDigest.getInstance("SHA-256");
-      for (byte[] part : parts) {
-        digest.update(part);
-      }
-      return new Hash(digest.digest());
-    } catch (NoSuchAlgorithmException e) {
-      throw new AssertionError("every JVM has SHA-256", e);
+    MessageDigest digest = newDigest();
+    for (byte[] part : parts) {
+      digest.update(part);
     }
+    return new Hash(digest.digest());
+  }
+
+  /** Hashes, and consumes, what remains of the buffer. */
+  public static Hash sha256(ByteBuffer bytes) {
+    MessageDigest digest = newDigest();
+    digest.update(bytes);
+    return new Hash(digest.digest());
   }
 
   static Hash sha256(String text) {
     return sha256(text.getBytes(UTF_8));
+  }
+
+  private static MessageDigest newDigest() {
+    try {
+      return MessageDigest.getInstance("SHA-256");
+    } catch (NoSuchAlgorithmException e) {
+      throw new AssertionError("every JVM has SHA-256", e);
+    }
   }
 
   public byte[] bytes() {

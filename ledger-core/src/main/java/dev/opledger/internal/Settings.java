@@ -9,12 +9,13 @@ public record Settings(
     Duration duplicateWait,
     Duration retention,
     Duration databaseTimeout,
-    int maxResponseBytes,
-    int maxMetadataBytes,
+    int maxStoredResponseBytes,
+    int maxStoredMetadataBytes,
     int maxCalls,
     long maxBufferedBytes) {
 
   boolean canStore(Outcome outcome) {
-    return outcome.bodyBytes() <= maxResponseBytes && outcome.metadataBytes() <= maxMetadataBytes;
+    return outcome.bodyBytes() <= maxStoredResponseBytes
+        && outcome.metadataBytes() <= maxStoredMetadataBytes;
   }
 }

@@ -15,7 +15,7 @@ public final class Text {
   }
 
   /** Turns control characters, which include the NUL that PostgreSQL cannot store, into spaces. */
-  public static String oneLine(String text) {
+  static String oneLine(String text) {
     return CONTROL.matcher(text).replaceAll(" ");
   }
 

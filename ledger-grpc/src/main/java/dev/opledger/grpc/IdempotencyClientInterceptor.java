@@ -33,10 +33,12 @@ import java.util.UUID;
  * a call yourself, send the same key with {@link #withKey}: your own, or the one that {@link
  * #keyOf} reads from the failure.
  *
+ * <p>That key is in the failure's trailers. A server that rethrows the failure as it is passes the
+ * key to its own caller, unless a ledger protects that call too and drops it.
+ *
  * <p>Instances are immutable and thread-safe.
  */
 public final class IdempotencyClientInterceptor implements ClientInterceptor {
-  // The ledger drops opledger-* trailers, so a handler that passes a failure on leaks no key.
   private static final Metadata.Key<String> SENT_KEY =
       Metadata.Key.of("opledger-sent-key", Metadata.ASCII_STRING_MARSHALLER);
 
@@ -84,7 +86,7 @@ public final class IdempotencyClientInterceptor implements ClientInterceptor {
           @Override
           public <Q, R> ClientCall<Q, R> interceptCall(
               MethodDescriptor<Q, R> method, CallOptions options, Channel next) {
-            return new KeyedCall<>(next.newCall(method, options), key);
+            return new KeySender<>(next.newCall(method, options), key);
           }
         });
   }
@@ -117,15 +119,15 @@ public final class IdempotencyClientInterceptor implements ClientInterceptor {
       MethodDescriptor<Q, R> method, CallOptions options, Channel next) {
     ClientCall<Q, R> call = next.newCall(method, options);
     return methods.contains(method.getFullMethodName())
-        ? new KeyedCall<>(call, UUID.randomUUID().toString())
+        ? new KeySender<>(call, UUID.randomUUID().toString())
         : call;
   }
 
   /** Adds its key unless the call has one, and notes the key on a failure. */
-  private static final class KeyedCall<Q, R> extends SimpleForwardingClientCall<Q, R> {
+  private static final class KeySender<Q, R> extends SimpleForwardingClientCall<Q, R> {
     private final String defaultKey;
 
-    KeyedCall(ClientCall<Q, R> call, String defaultKey) {
+    KeySender(ClientCall<Q, R> call, String defaultKey) {
       super(call);
       this.defaultKey = defaultKey;
     }

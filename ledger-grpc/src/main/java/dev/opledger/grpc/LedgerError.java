@@ -7,13 +7,16 @@ import io.grpc.Status;
 import java.util.Arrays;
 import java.util.Optional;
 
-/**
- * One of the ledger's own errors, as a client reads it from a failed call. Immutable.
- *
- * @param reason what happened, and so what to do next
- * @param operationId the id to give an operator; absent if the call named no operation
- */
-public record LedgerError(Reason reason, Optional<String> operationId) {
+/** One of the ledger's own errors, as a client reads it from a failed call. Immutable. */
+public final class LedgerError {
+  private final Reason reason;
+  private final Optional<String> operationId;
+
+  private LedgerError(Reason reason, Optional<String> operationId) {
+    this.reason = reason;
+    this.operationId = operationId;
+  }
+
   /**
    * Reads the error from a gRPC exception, or from an exception that one caused.
    *
@@ -32,5 +35,20 @@ public record LedgerError(Reason reason, Optional<String> operationId) {
         .filter(reason -> reason.name().equals(name))
         .findFirst()
         .map(reason -> new LedgerError(reason, operationId));
+  }
+
+  /** What happened, and so what to do next. */
+  public Reason reason() {
+    return reason;
+  }
+
+  /** The id to give an operator; absent if the call named no operation. */
+  public Optional<String> operationId() {
+    return operationId;
+  }
+
+  @Override
+  public String toString() {
+    return reason + operationId.map(id -> " (operation " + id + ")").orElse("");
   }
 }

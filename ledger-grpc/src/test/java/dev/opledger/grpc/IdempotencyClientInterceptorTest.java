@@ -25,7 +25,6 @@ import io.grpc.inprocess.InProcessServerBuilder;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Optional;
 import java.util.Queue;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentLinkedQueue;
@@ -139,8 +138,9 @@ class IdempotencyClientInterceptorTest {
     assertThat(LedgerError.from(failure)).isEmpty();
 
     trailers.put(Headers.REASON, "COMPLETION_UNKNOWN");
-    assertThat(LedgerError.from(failure))
-        .contains(new LedgerError(Reason.COMPLETION_UNKNOWN, Optional.of("op")));
+    LedgerError error = LedgerError.from(failure).orElseThrow();
+    assertThat(error.reason()).isEqualTo(Reason.COMPLETION_UNKNOWN);
+    assertThat(error.operationId()).contains("op");
   }
 
   private static Throwable call(OperationsBlockingStub stub) {

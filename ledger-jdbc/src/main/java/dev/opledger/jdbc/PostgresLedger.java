@@ -114,8 +114,8 @@ public final class PostgresLedger extends EngineLedger implements Ledger, AutoCl
     private Duration duplicateWait = Duration.ofSeconds(5);
     private Duration retention = Duration.ofHours(24);
     private Duration databaseTimeout = Duration.ofSeconds(5);
-    private int maxResponseBytes = 4 << 20;
-    private int maxMetadataBytes = 8 << 10;
+    private int maxStoredResponseBytes = 4 << 20;
+    private int maxStoredMetadataBytes = 8 << 10;
     private int maxCalls = 1024;
     private long maxBufferedBytes = 32 << 20;
 
@@ -194,8 +194,8 @@ public final class PostgresLedger extends EngineLedger implements Ledger, AutoCl
      * Sets the largest response that is stored. A larger one rolls a {@code TRANSACTIONAL} attempt
      * back; an {@code EXTERNAL} one is sent once and recorded without it. The default is 4 MiB.
      */
-    public Builder maxResponseBytes(int bytes) {
-      this.maxResponseBytes = within("stored response limit", bytes, 0, MAX_STORED_BYTES);
+    public Builder maxStoredResponseBytes(int bytes) {
+      this.maxStoredResponseBytes = within("stored response limit", bytes, 0, MAX_STORED_BYTES);
       return this;
     }
 
@@ -203,8 +203,8 @@ public final class PostgresLedger extends EngineLedger implements Ledger, AutoCl
      * Sets how much of an answer's headers, trailers and status message is stored. An answer with
      * more is treated like one whose response is too large. The default is 8 KiB.
      */
-    public Builder maxMetadataBytes(int bytes) {
-      this.maxMetadataBytes = within("stored metadata limit", bytes, 0, MAX_STORED_BYTES);
+    public Builder maxStoredMetadataBytes(int bytes) {
+      this.maxStoredMetadataBytes = within("stored metadata limit", bytes, 0, MAX_STORED_BYTES);
       return this;
     }
 
@@ -218,8 +218,8 @@ public final class PostgresLedger extends EngineLedger implements Ledger, AutoCl
     }
 
     /**
-     * Sets how many bytes of requests those calls may hold together; more get {@code OVERLOADED}.
-     * The default is 32 MiB.
+     * Sets how many bytes of requests and unstored responses those calls may hold together; more
+     * get {@code OVERLOADED}. The default is 32 MiB.
      */
     public Builder maxBufferedBytes(long bytes) {
       this.maxBufferedBytes = within("limit on buffered bytes", bytes, 1L, Long.MAX_VALUE / 2);
@@ -251,8 +251,8 @@ public final class PostgresLedger extends EngineLedger implements Ledger, AutoCl
               duplicateWait,
               retention,
               databaseTimeout,
-              maxResponseBytes,
-              maxMetadataBytes,
+              maxStoredResponseBytes,
+              maxStoredMetadataBytes,
               maxCalls,
               maxBufferedBytes);
       PostgresStore store =

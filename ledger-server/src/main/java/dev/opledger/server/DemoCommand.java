@@ -40,7 +40,7 @@ final class DemoCommand implements Callable<Integer>, Application {
   @Mixin InstanceOptions options = new InstanceOptions();
 
   @Option(
-      names = "--pool-size",
+      names = "--bank-pool-size",
       paramLabel = "N",
       defaultValue = "16",
       description = "How many connections the bank's own pool holds.")
@@ -51,7 +51,7 @@ final class DemoCommand implements Callable<Integer>, Application {
   @Override
   public Integer call() throws InterruptedException {
     if (poolSize < 1) {
-      throw new StartupException("--pool-size must be at least 1");
+      throw new StartupException("--bank-pool-size must be at least 1");
     }
     new Instance(options, this).run();
     return ExitCode.OK;

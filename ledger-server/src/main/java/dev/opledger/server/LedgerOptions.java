@@ -60,20 +60,20 @@ final class LedgerOptions {
   Duration databaseTimeout;
 
   @Option(
-      names = "--max-response-bytes",
+      names = "--max-stored-response-bytes",
       paramLabel = "SIZE",
       defaultValue = "4MiB",
       converter = Quantities.Bytes.class,
       description = "The largest response that is stored.")
-  int maxResponseBytes;
+  int maxStoredResponseBytes;
 
   @Option(
-      names = "--max-metadata-bytes",
+      names = "--max-stored-metadata-bytes",
       paramLabel = "SIZE",
       defaultValue = "8KiB",
       converter = Quantities.Bytes.class,
       description = "The most headers, trailers and status text stored for one answer.")
-  int maxMetadataBytes;
+  int maxStoredMetadataBytes;
 
   @Option(
       names = "--max-calls",
@@ -100,8 +100,8 @@ final class LedgerOptions {
         .duplicateWait(duplicateWait)
         .retention(retention)
         .databaseTimeout(databaseTimeout)
-        .maxResponseBytes(maxResponseBytes)
-        .maxMetadataBytes(maxMetadataBytes)
+        .maxStoredResponseBytes(maxStoredResponseBytes)
+        .maxStoredMetadataBytes(maxStoredMetadataBytes)
         .maxCalls(maxCalls)
         .maxBufferedBytes(maxBufferedBytes);
   }

@@ -36,7 +36,7 @@ class HandlerEndingTest extends SharedBank {
   @Override
   TestBank.Builder configure(TestBank.Builder builder) {
     return builder
-        .ledger(ledger -> ledger.maxResponseBytes(STORED_LIMIT))
+        .ledger(ledger -> ledger.maxStoredResponseBytes(STORED_LIMIT))
         .interceptor(
             methods ->
                 methods.notAppliedCodes(

@@ -55,7 +55,7 @@ class StalledWriteTest {
             PostgresLedger.builder(database.atPort(link.getLocalPort()).url() + "&sslmode=require")
                 .databaseTimeout(Duration.ofSeconds(3))
                 .timeout(Duration.ofSeconds(20))
-                .maxResponseBytes(RESPONSE_BYTES)
+                .maxStoredResponseBytes(RESPONSE_BYTES)
                 .start()) {
       ledger.runOnce(command("large"), attempt -> new byte[RESPONSE_BYTES]);
       ledger.runOnce(command("small"), attempt -> new byte[1]);

@@ -41,7 +41,7 @@ class FindingsTest {
       Command.of(Effect.EXTERNAL, "alice", "opledger.demo.v1.Bank/Transfer", "k", new byte[0]);
 
   @AutoClose private final Rig rig = new Rig();
-  private final PostgresLedger ledger = rig.ledger(builder -> builder.maxResponseBytes(1000));
+  private final PostgresLedger ledger = rig.ledger(builder -> builder.maxStoredResponseBytes(1000));
   private final OperationsBlockingStub olga = rig.operator(ledger, "olga");
 
   @Test

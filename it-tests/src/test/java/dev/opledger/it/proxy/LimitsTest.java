@@ -41,8 +41,8 @@ class LimitsTest {
               "--max-request-bytes=64KiB",
               "--max-buffered-bytes=100KiB",
               "--max-header-bytes=2KiB",
-              "--max-response-bytes=16KiB",
-              "--max-metadata-bytes=1KiB",
+              "--max-stored-response-bytes=16KiB",
+              "--max-stored-metadata-bytes=1KiB",
               "--max-relayed-bytes=128KiB",
               "--max-open-calls=" + OPEN_CALLS)
           .start();

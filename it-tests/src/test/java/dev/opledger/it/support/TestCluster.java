@@ -9,10 +9,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.StandardOpenOption;
-import java.time.Duration;
-import java.util.concurrent.Callable;
 import java.util.stream.Stream;
-import org.awaitility.Awaitility;
 
 /**
  * A private PostgreSQL server, with fsync on, for tests that stop or reconfigure it. Others use
@@ -117,7 +114,7 @@ public final class TestCluster implements AutoCloseable {
     String before = admin.queryString(loadTime);
     admin.execute("ALTER SYSTEM SET " + name + " = '" + value.replace("'", "''") + "'");
     admin.execute("SELECT pg_reload_conf()");
-    await(() -> !admin.queryString(loadTime).equals(before));
+    Waiting.until(() -> !admin.queryString(loadTime).equals(before));
   }
 
   /**
@@ -137,7 +134,7 @@ public final class TestCluster implements AutoCloseable {
     standby.append("postgresql.auto.conf", "synchronous_standby_names = ''");
     standby.append("postgresql.auto.conf", "wal_retrieve_retry_interval = '100ms'");
     standby.start();
-    await(
+    Waiting.until(
         () ->
             admin.queryLong("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'")
                 > 0);
@@ -166,14 +163,6 @@ public final class TestCluster implements AutoCloseable {
                 line + "\n",
                 StandardOpenOption.CREATE,
                 StandardOpenOption.APPEND));
-  }
-
-  private static void await(Callable<Boolean> condition) {
-    Awaitility.await()
-        .pollInSameThread()
-        .pollInterval(Duration.ofMillis(10))
-        .atMost(Duration.ofMinutes(1))
-        .until(condition);
   }
 
   private static void copy(Path source, Path target) throws IOException {

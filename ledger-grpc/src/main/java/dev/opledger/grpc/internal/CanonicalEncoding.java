@@ -8,9 +8,8 @@ import com.google.protobuf.Descriptors.FieldDescriptor;
 import com.google.protobuf.Message;
 import com.google.protobuf.UnknownFieldSet;
 import com.google.protobuf.WireFormat;
+import dev.opledger.internal.Hash;
 import java.nio.ByteBuffer;
-import java.security.MessageDigest;
-import java.security.NoSuchAlgorithmException;
 import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
@@ -50,14 +49,8 @@ public final class CanonicalEncoding {
    *     path through a repeated field or a map applies to each element or value
    * @throws IllegalArgumentException if the message is nested more than 100 deep
    */
-  public static byte[] sha256(Message message, Set<String> ignoredFields) {
-    try {
-      MessageDigest digest = MessageDigest.getInstance("SHA-256");
-      digest.update(encode(message, ignoredFields));
-      return digest.digest();
-    } catch (NoSuchAlgorithmException e) {
-      throw new AssertionError("Every Java platform has SHA-256", e);
-    }
+  public static Hash sha256(Message message, Set<String> ignoredFields) {
+    return Hash.sha256(encode(message, ignoredFields));
   }
 
   /**

@@ -41,7 +41,7 @@ public final class ProtoRequests implements RequestReader {
   @Override
   public <T> Summary summarize(T request, MethodDescriptor.Marshaller<T> marshaller) {
     if (request instanceof Message message) {
-      Hash canonical = Hash.fromBytes(CanonicalEncoding.sha256(message, ignoredFields));
+      Hash canonical = CanonicalEncoding.sha256(message, ignoredFields);
       return new Summary(RequestDigest.of(canonical), message.getSerializedSize());
     }
     byte[] bytes = Outcomes.serialize(request, marshaller);

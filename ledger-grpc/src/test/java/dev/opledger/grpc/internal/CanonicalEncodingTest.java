@@ -17,7 +17,6 @@ import dev.opledger.grpc.testing.OldSample;
 import dev.opledger.grpc.testing.Sample;
 import java.io.IOException;
 import java.util.HashMap;
-import java.util.HexFormat;
 import java.util.Map;
 import java.util.Set;
 import org.junit.jupiter.api.Test;
@@ -228,7 +227,7 @@ class CanonicalEncodingTest {
   }
 
   private static String digest(Message message, String... ignored) {
-    return HexFormat.of().formatHex(CanonicalEncoding.sha256(message, Set.of(ignored)));
+    return CanonicalEncoding.sha256(message, Set.of(ignored)).hex();
   }
 
   private static ByteString bytes(String hex) {

@@ -20,7 +20,8 @@ public final class CommitFailureClassifier {
   /** Raised by {@code commit_attempt} when the attempt has lost its operation. */
   static final String FENCED = "OL001";
 
-  private static final Set<String> ROLLBACKS = Set.of("40001", "40P01", "55P03", "25P02", FENCED);
+  private static final Set<String> ROLLBACKS =
+      Set.of("40001", "40P01", Failures.LOCK_TIMEOUT, Failures.ABORTED, FENCED);
   private static final String INTEGRITY_CLASS = "23";
   private static final int MAX_CHAIN = 64;
 

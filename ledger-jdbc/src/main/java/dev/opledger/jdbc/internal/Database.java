@@ -6,10 +6,6 @@ import com.zaxxer.hikari.HikariPoolMXBean;
 import dev.opledger.LedgerException;
 import dev.opledger.internal.Metrics;
 import dev.opledger.internal.TransactionResult;
-import dev.opledger.internal.TransactionResult.Committed;
-import dev.opledger.internal.TransactionResult.CompletionUnknown;
-import dev.opledger.internal.TransactionResult.NotStarted;
-import dev.opledger.internal.TransactionResult.RolledBack;
 import dev.opledger.jdbc.internal.CommitFailureClassifier.Phase;
 import dev.opledger.jdbc.internal.Commits.RowReader;
 import java.sql.Connection;
@@ -35,13 +31,10 @@ import org.slf4j.LoggerFactory;
  * database's defaults are.
  */
 final class Database implements AutoCloseable {
-  static final String READ_ONLY = "25006";
-
   /** The first version with {@code transaction_timeout}. */
   static final int TRANSACTION_TIMEOUT_SINCE = 17;
 
   private static final Logger log = LoggerFactory.getLogger(Database.class);
-  private static final String LOCK_TIMEOUT = "55P03";
   private static final int CALL_CONNECTIONS = 5;
   private static final int BACKGROUND_CONNECTIONS = 2;
   private static final int LEASE_CONNECTIONS = 1;
@@ -164,21 +157,10 @@ final class Database implements AutoCloseable {
     try {
       String text =
           texts.computeIfAbsent(query, q -> text(q, timeout.toMillis() / 2, "force_custom_plan"));
-      return valueOf(send(query, text, reader, parameters));
+      return Failures.valueOf(send(query, text, reader, parameters));
     } finally {
       background.release();
     }
-  }
-
-  /** The value of a transaction that committed; otherwise throws {@link LedgerException}. */
-  static <T> T valueOf(TransactionResult<T> result) {
-    if (result instanceof Committed<T> committed) {
-      return committed.value();
-    }
-    Exception cause = causeOf(result);
-    throw new LedgerException(
-        cause == null ? "the database's standby did not confirm the commit" : describe(cause),
-        cause);
   }
 
   private String text(Query query, long lockTimeoutMillis, String planCacheMode) {
@@ -200,12 +182,12 @@ final class Database implements AutoCloseable {
     try {
       Connection connection = pool.getConnection();
       result = Commits.send(watchdog, connection, text, PREAMBLE_RESULTS, reader, parameters);
-      giveBack(connection, causeOf(result));
+      giveBack(connection, Failures.causeOf(result));
     } catch (SQLException e) {
       result = CommitFailureClassifier.classify(Phase.BORROWING, e);
     }
     metrics.get().roundTrip(query.kind(), System.nanoTime() - startNanos);
-    logFailure(query, causeOf(result));
+    logFailure(query, Failures.causeOf(result));
     return result;
   }
 
@@ -215,12 +197,12 @@ final class Database implements AutoCloseable {
         rollBackOrEvict(connection, failure);
       }
     } catch (SQLException e) {
-      log.debug("Could not return a connection: {}", describe(e));
+      log.debug("Could not return a connection: {}", Failures.describe(e));
     }
   }
 
   private void rollBackOrEvict(Connection connection, Exception failure) {
-    if (READ_ONLY.equals(stateOf(failure))) {
+    if (Failures.READ_ONLY.equals(Failures.stateOf(failure))) {
       // The server is no longer the primary. The pool does not notice that by itself.
       pool.getHikariPoolMXBean().softEvictConnections();
     }
@@ -232,37 +214,16 @@ final class Database implements AutoCloseable {
   }
 
   private void logFailure(Query query, @Nullable Exception failure) {
-    if (failure == null || LOCK_TIMEOUT.equals(stateOf(failure)) || pool.isClosed()) {
+    if (failure == null
+        || Failures.LOCK_TIMEOUT.equals(Failures.stateOf(failure))
+        || pool.isClosed()) {
       return;
     }
     long now = System.nanoTime();
     long due = nextLogNanos.get();
     if (now - due >= 0 && nextLogNanos.compareAndSet(due, now + LOG_PERIOD_NANOS)) {
-      log.warn("The ledger's {} failed: {}", query.kind(), describe(failure));
+      log.warn("The ledger's {} failed: {}", query.kind(), Failures.describe(failure));
     }
-  }
-
-  static @Nullable Exception causeOf(TransactionResult<?> result) {
-    if (result instanceof NotStarted<?> notStarted) {
-      return notStarted.cause();
-    }
-    if (result instanceof RolledBack<?> rolledBack) {
-      return rolledBack.cause();
-    }
-    return result instanceof CompletionUnknown<?> unknown ? unknown.cause() : null;
-  }
-
-  static @Nullable String stateOf(Throwable failure) {
-    return failure instanceof SQLException e ? e.getSQLState() : null;
-  }
-
-  /** One line about a failure of the ledger's own statements. */
-  static String describe(Exception failure) {
-    // The pool's timeout says little; the driver's failure behind it names the cause.
-    Throwable named = failure.getCause() instanceof SQLException cause ? cause : failure;
-    String line = String.valueOf(named.getMessage()).lines().findFirst().orElse("");
-    String state = stateOf(named);
-    return state == null ? line : line + " (SQLSTATE " + state + ")";
   }
 
   HikariPoolMXBean poolState() {

@@ -96,7 +96,7 @@ final class HandlerTransaction implements Transaction {
 
   /** Notes a failure that the handler may swallow. */
   void observe(Exception failure) {
-    if (Database.READ_ONLY.equals(Database.stateOf(failure))) {
+    if (Failures.READ_ONLY.equals(Failures.stateOf(failure))) {
       demoted = true;
       doom("the database is read-only");
     }
@@ -121,7 +121,7 @@ final class HandlerTransaction implements Transaction {
     long startNanos = System.nanoTime();
     TransactionResult<Boolean> result = sendCommit(open, outcome);
     source.metrics.get().roundTrip("commit", System.nanoTime() - startNanos);
-    Exception failure = Database.causeOf(result);
+    Exception failure = Failures.causeOf(result);
     if (failure != null) {
       observe(failure);
     }
@@ -271,11 +271,11 @@ final class HandlerTransaction implements Transaction {
 
   /** Words a failure by its code alone: the server's text can quote the application's rows. */
   private static String word(@Nullable Exception failure) {
-    String state = failure == null ? null : Database.stateOf(failure);
+    String state = failure == null ? null : Failures.stateOf(failure);
     if (CommitFailureClassifier.FENCED.equals(state)) {
       return "the attempt was given up before it could commit";
     }
-    return "25P02".equals(state)
+    return Failures.ABORTED.equals(state)
         ? "the handler went on after a failed SQL statement"
         : "the transaction failed" + (state == null ? "" : " with SQLSTATE " + state);
   }

@@ -126,12 +126,12 @@ final class PostgresHousekeeping implements Housekeeping {
 
   @Override
   public void renewLease() {
-    Database.valueOf(database.run(RENEW, row -> true, instance, lease.toMillis()));
+    Failures.valueOf(database.run(RENEW, row -> true, instance, lease.toMillis()));
   }
 
   @Override
   public void dropLease() {
-    Database.valueOf(database.run(DROP, row -> true, instance));
+    Failures.valueOf(database.run(DROP, row -> true, instance));
   }
 
   @Override

@@ -65,7 +65,7 @@ final class ReadStatement {
     TransactionResult<List<Placed>> result =
         database.run(
             READ, ReadStatement::placed, Columns.identities(keys, Function.identity()).toArray());
-    if (Database.causeOf(result) instanceof RuntimeException unreadableRow) {
+    if (Failures.causeOf(result) instanceof RuntimeException unreadableRow) {
       // A read changes nothing. Saying so has the batch split, and that row fail alone.
       return new TransactionResult.RolledBack<>(unreadableRow);
     }

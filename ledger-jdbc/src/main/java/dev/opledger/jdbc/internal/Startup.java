@@ -59,7 +59,7 @@ final class Startup {
       schema.prepare(connection, migrate);
       return new Server(connection.getMetaData().getDatabaseMajorVersion(), limits);
     } catch (SQLException e) {
-      throw new LedgerException("cannot " + step + ": " + Database.describe(e), e);
+      throw new LedgerException("cannot " + step + ": " + Failures.describe(e), e);
     }
   }
 

@@ -11,7 +11,6 @@ import java.util.concurrent.TimeUnit;
  * vanishes. It must reach the server no later than the handler's first statement. Thread-safe.
  */
 final class TimeLimit {
-  private static final String ABORTED = "25P02";
   private static final long STEP_MILLIS = 100;
   private static final long YOUNG_NANOS = TimeUnit.SECONDS.toNanos(1);
 
@@ -50,7 +49,7 @@ final class TimeLimit {
         statement.execute(String.join(";", statements()));
       } catch (SQLException e) {
         // A transaction that failed before it had a savepoint holds no lock, and can take none.
-        if (!ABORTED.equals(e.getSQLState())) {
+        if (!Failures.ABORTED.equals(e.getSQLState())) {
           throw e;
         }
       }

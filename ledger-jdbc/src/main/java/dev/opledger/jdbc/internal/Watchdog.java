@@ -98,7 +98,7 @@ final class Watchdog implements Executor, AutoCloseable {
       try {
         connection.unwrap(PGConnection.class).cancelQuery();
       } catch (SQLException e) {
-        log.debug("Could not cancel a slow commit: {}", Database.describe(e));
+        log.debug("Could not cancel a slow commit: {}", Failures.describe(e));
       }
     }
 
@@ -106,7 +106,7 @@ final class Watchdog implements Executor, AutoCloseable {
       try {
         connection.abort(Runnable::run);
       } catch (SQLException e) {
-        log.debug("Could not cut a connection: {}", Database.describe(e));
+        log.debug("Could not cut a connection: {}", Failures.describe(e));
       }
     }
 

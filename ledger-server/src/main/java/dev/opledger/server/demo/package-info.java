@@ -1,4 +1,4 @@
-/** The sample service of {@code opledger demo}, written as an application would write it. */
+/** The sample service of {@code opledger demo}. */
 @NullMarked
 package dev.opledger.server.demo;
 

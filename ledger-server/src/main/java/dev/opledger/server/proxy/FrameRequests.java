@@ -57,7 +57,7 @@ final class FrameRequests implements RequestReader {
       parsingHeap.acquireUninterruptibly(heap);
       try {
         DynamicMessage message = DynamicMessage.newBuilder(type).mergeFrom(bytes).buildPartial();
-        return Hash.fromBytes(CanonicalEncoding.sha256(message, Set.of()));
+        return CanonicalEncoding.sha256(message, Set.of());
       } finally {
         parsingHeap.release(heap);
       }

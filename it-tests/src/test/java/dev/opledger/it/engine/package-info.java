@@ -1,0 +1,2 @@
+/** One ledger's behaviour, through gRPC and {@code runOnce}. */
+package dev.opledger.it.engine;

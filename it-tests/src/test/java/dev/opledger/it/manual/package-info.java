@@ -1,0 +1,2 @@
+/** The manual's examples, compiled and run. */
+package dev.opledger.it.manual;

@@ -1,0 +1,2 @@
+/** What operators and retrying clients rely on. */
+package dev.opledger.it.operations;
