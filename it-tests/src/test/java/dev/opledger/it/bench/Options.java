@@ -37,7 +37,7 @@ final class Options {
   @Option(
       names = "--warmup",
       paramLabel = "SECONDS",
-      description = "The longest warm-up of each part. Default: 180, or 80 if quick.")
+      description = "The longest warm-up of each part. Default: 240, or 150 if quick.")
   Integer warmUpSeconds;
 
   @Option(
@@ -78,7 +78,7 @@ final class Options {
   }
 
   Duration warmUp() {
-    return Duration.ofSeconds(Objects.requireNonNullElse(warmUpSeconds, quick ? 80 : 180));
+    return Duration.ofSeconds(Objects.requireNonNullElse(warmUpSeconds, quick ? 150 : 240));
   }
 
   Set<Row> rows() {
