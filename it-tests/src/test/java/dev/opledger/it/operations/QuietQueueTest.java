@@ -63,8 +63,12 @@ class QuietQueueTest {
     held.close();
 
     assertNotApplied(first.get());
-    assertThat(rig.database.queryStrings("SELECT state FROM opledger.operation"))
-        .containsExactly("RELEASED");
+    // The caller was answered at the timeout, so nothing has waited for the release.
+    Rig.eventually()
+        .untilAsserted(
+            () ->
+                assertThat(rig.database.queryStrings("SELECT state FROM opledger.operation"))
+                    .containsExactly("RELEASED"));
   }
 
   private static Command transactional(String key) {

@@ -133,6 +133,8 @@ final class TestUpstream implements AutoCloseable {
         }
       }
       Unchecked.run(() -> server.shutdownNow().awaitTermination(1, TimeUnit.MINUTES));
+      // NIO frees a closed listener's port at its next select, which precedes any scheduled task.
+      Unchecked.run(() -> loop.schedule(() -> {}, 1, TimeUnit.MILLISECONDS).get());
       server = null;
     }
   }
