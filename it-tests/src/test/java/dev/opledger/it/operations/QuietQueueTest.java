@@ -1,11 +1,11 @@
 package dev.opledger.it.operations;
 
+import static dev.opledger.it.operations.Rig.assertNotApplied;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.zaxxer.hikari.HikariDataSource;
 import dev.opledger.Command;
 import dev.opledger.Effect;
-import dev.opledger.Reason;
 import dev.opledger.Result;
 import dev.opledger.jdbc.PostgresLedger;
 import java.sql.Connection;
@@ -73,11 +73,5 @@ class QuietQueueTest {
 
   private static Command transactional(String key) {
     return Command.of(Effect.TRANSACTIONAL, "alice", "a.B/C", key, new byte[0]);
-  }
-
-  private static void assertNotApplied(Result result) {
-    assertThat(result)
-        .isInstanceOfSatisfying(
-            Result.Retry.class, retry -> assertThat(retry.reason()).isEqualTo(Reason.NOT_APPLIED));
   }
 }

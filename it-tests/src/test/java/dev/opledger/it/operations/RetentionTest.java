@@ -8,14 +8,11 @@ import static dev.opledger.it.operations.Rig.succeed;
 import static dev.opledger.it.operations.Rig.unknown;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.opledger.Ledger;
-import dev.opledger.Reason;
 import dev.opledger.RejectedException;
 import dev.opledger.Result;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.v1.Operation;
 import dev.opledger.v1.OperationsGrpc.OperationsBlockingStub;
-import java.io.IOException;
 import java.sql.Connection;
 import java.sql.Statement;
 import java.time.Duration;
@@ -44,7 +41,7 @@ class RetentionTest {
             command("running"),
             attempt -> {
               succeed(brief, "committed", "p");
-              release(brief, "released");
+              Rig.release(brief, command("released"));
               brief.runOnce(
                   command("rejected"),
                   inner -> {
@@ -76,7 +73,7 @@ class RetentionTest {
   @Test
   void thePurgePassesOverAnExpiredRowThatIsBeingClaimedAgain() throws Exception {
     PostgresLedger ledger = rig.ledger(builder -> builder.databaseTimeout(Duration.ofMinutes(1)));
-    release(ledger, "k");
+    Rig.release(ledger, command("k"));
 
     // The claim's UPDATE stalls after it has locked the row, for as long as the gate is held.
     rig.database.execute(
@@ -104,7 +101,7 @@ class RetentionTest {
     }
 
     // Once a bystander that expired later has gone, a purge has met the row in mid-claim.
-    release(rig.ledger(builder -> builder.retention(MOMENT)), "bystander");
+    Rig.release(rig.ledger(builder -> builder.retention(MOMENT)), command("bystander"));
     eventually().until(() -> rig.operations() == 1);
     rig.database.execute("UPDATE gate SET open = true");
 
@@ -138,7 +135,7 @@ class RetentionTest {
           rig.threads.submit(
               () -> {
                 for (int round = 0; round < 10; round++) {
-                  release(ledger, key);
+                  Rig.release(ledger, command(key));
                   Thread.sleep(pauseMillis);
                 }
                 return unknown(ledger, key);
@@ -154,18 +151,5 @@ class RetentionTest {
                 "SELECT DISTINCT state || ' ' || (expire_time < time) FROM purged"))
         .containsExactly("RELEASED true");
     assertThat(rig.operations()).isEqualTo(32);
-  }
-
-  private static void release(Ledger ledger, String key) {
-    Result result =
-        ledger.runOnce(
-            command(key),
-            attempt -> {
-              attempt.declareNotApplied();
-              throw new IOException("the provider is closed");
-            });
-    assertThat(result)
-        .isInstanceOfSatisfying(
-            Result.Retry.class, retry -> assertThat(retry.reason()).isEqualTo(Reason.NOT_APPLIED));
   }
 }

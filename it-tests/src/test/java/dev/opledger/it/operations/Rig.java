@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 import dev.opledger.Command;
 import dev.opledger.Effect;
 import dev.opledger.Ledger;
+import dev.opledger.Reason;
 import dev.opledger.Result;
 import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.demo.v1.PayoutResponse;
@@ -150,6 +151,23 @@ final class Rig implements AutoCloseable {
             });
     assertThat(result).isInstanceOf(Result.Unknown.class);
     return result.operationId();
+  }
+
+  /** Leaves the operation released. */
+  static void release(Ledger ledger, Command command) {
+    assertNotApplied(
+        ledger.runOnce(
+            command,
+            attempt -> {
+              attempt.declareNotApplied();
+              throw new IOException("the provider is closed");
+            }));
+  }
+
+  static void assertNotApplied(Result result) {
+    assertThat(result)
+        .isInstanceOfSatisfying(
+            Result.Retry.class, retry -> assertThat(retry.reason()).isEqualTo(Reason.NOT_APPLIED));
   }
 
   static Operation get(OperationsBlockingStub operator, String id) {

@@ -33,7 +33,10 @@ final class ClaimStatements {
       RETURNING owner_instance, owner_call, owner_sending
       """;
 
-  /** The digests stay: the first claim binds the key to its request. */
+  /**
+   * The digests stay: the first claim binds the key to its request. The one-element array forces
+   * lookups, as in {@link TransitionStatements}.
+   */
   private static final String REPLACE =
       """
       UPDATE ${schema}.operation o
@@ -48,7 +51,7 @@ final class ClaimStatements {
           ?::text[], ?::bigint[], ?::bigint[], ?::integer[], ?::text[])
         AS c(key_hash, caller, method, instance, call, sending,
           effect, read_instance, read_call, read_sending, trace_id)
-      WHERE o.key_hash = c.key_hash AND o.caller = c.caller AND o.method = c.method
+      WHERE o.key_hash = ANY (ARRAY[c.key_hash]) AND o.caller = c.caller AND o.method = c.method
         AND (o.state = 'RELEASED') IS TRUE
         AND o.owner_instance = c.read_instance AND o.owner_call = c.read_call
         AND o.owner_sending = c.read_sending

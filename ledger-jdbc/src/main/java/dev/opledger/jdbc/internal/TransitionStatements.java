@@ -15,6 +15,10 @@ import java.util.Map;
  * What an owner writes outside a handler's transaction: outcomes, releases, fences and unknowns.
  */
 final class TransitionStatements {
+  /**
+   * The one-element array leaves the planner one way to join: a lookup for each item. With a plain
+   * equality, a plan made while the table was small walks the whole primary key for each batch.
+   */
   private static final Query APPLY =
       new Query(
           "outcome",
@@ -36,7 +40,7 @@ final class TransitionStatements {
               unnest(?::boolean[]), generate_series(1, ?))
             AS t(key_hash, caller, method, instance, call, sending,
               state, outcome, reference, cause, ended, position)
-          WHERE o.key_hash = t.key_hash AND o.caller = t.caller AND o.method = t.method
+          WHERE o.key_hash = ANY (ARRAY[t.key_hash]) AND o.caller = t.caller AND o.method = t.method
             AND o.owner_instance = t.instance AND o.owner_call = t.call
             AND o.owner_sending = t.sending
             AND CASE o.state
