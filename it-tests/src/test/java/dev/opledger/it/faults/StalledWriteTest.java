@@ -21,7 +21,7 @@ import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
-import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicReference;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
@@ -35,7 +35,7 @@ class StalledWriteTest {
   @AutoClose private final TestCluster cluster = TestCluster.create();
   private final ExecutorService threads = Executors.newCachedThreadPool();
   private final List<Socket> sockets = new CopyOnWriteArrayList<>();
-  private final AtomicBoolean stalled = new AtomicBoolean();
+  private final AtomicReference<Socket> stalled = new AtomicReference<>();
 
   @AfterEach
   void hangUp() throws IOException {
@@ -60,7 +60,7 @@ class StalledWriteTest {
       ledger.runOnce(command("large"), attempt -> new byte[RESPONSE_BYTES]);
       ledger.runOnce(command("small"), attempt -> new byte[1]);
 
-      assertThat(stalled).isTrue();
+      assertThat(stalled.get()).isNotNull();
       String stored = "SELECT count(*) FROM opledger.operation WHERE state = 'COMMITTED'";
       Waiting.until(() -> database.queryLong(stored) == 2);
     }
@@ -108,8 +108,12 @@ class StalledWriteTest {
     long carried = 0;
     try {
       from.setReceiveBufferSize(64 << 10);
-      while (carried < STALL_AFTER_BYTES || stalled.getAndSet(true)) {
+      while (carried < STALL_AFTER_BYTES || !stalled.compareAndSet(null, from)) {
         int count = from.getInputStream().read(buffer);
+        // The server gives up on the stalled session, and passing that on would end the write.
+        if (to.equals(stalled.get())) {
+          return;
+        }
         if (count < 0) {
           to.close();
           return;
