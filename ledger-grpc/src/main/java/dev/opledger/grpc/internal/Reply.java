@@ -5,6 +5,7 @@ import dev.opledger.internal.Answer;
 import dev.opledger.internal.OperationId;
 import dev.opledger.internal.Outcome;
 import dev.opledger.internal.Text;
+import io.grpc.KnownLength;
 import io.grpc.Metadata;
 import io.grpc.MethodDescriptor.MethodType;
 import io.grpc.ServerCall;
@@ -137,9 +138,7 @@ final class Reply<RespT> {
     if (!relaying) {
       byte[] body = outcome.body();
       RespT response =
-          body == null
-              ? null
-              : call.getMethodDescriptor().parseResponse(new ByteArrayInputStream(body));
+          body == null ? null : call.getMethodDescriptor().parseResponse(new StoredBody(body));
       if (outcome.headers() != null) {
         call.sendHeaders(Outcomes.toMetadata(outcome.headers()));
       }
@@ -155,5 +154,12 @@ final class Reply<RespT> {
 
   private Metadata headersOrEmpty() {
     return headers == null ? new Metadata() : headers;
+  }
+
+  /** Protobuf takes a new 4 KiB buffer for each stream that does not know its length. */
+  private static final class StoredBody extends ByteArrayInputStream implements KnownLength {
+    StoredBody(byte[] bytes) {
+      super(bytes);
+    }
   }
 }

@@ -41,7 +41,7 @@ final class Frame {
     public Frame parse(InputStream in) {
       try {
         // Only a stream that is being inflated does not know its length.
-        if (!(in instanceof KnownLength || in instanceof ByteArrayInputStream)) {
+        if (!(in instanceof KnownLength)) {
           return new Frame(in.readAllBytes(), true, null);
         }
         byte[] bytes = new byte[in.available()];
