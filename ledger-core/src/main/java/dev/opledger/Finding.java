@@ -17,7 +17,7 @@ public final class Finding {
       boolean applied, String evidence, byte @Nullable [] response, String outcomeReference) {
     if (evidence.isBlank() || evidence.length() > MAX_EVIDENCE_LENGTH) {
       throw new IllegalArgumentException(
-          "evidence must say what was checked, in 1 to " + MAX_EVIDENCE_LENGTH + " characters");
+          "a finding must say what was checked, in 1 to " + MAX_EVIDENCE_LENGTH + " characters");
     }
     this.applied = applied;
     this.evidence = evidence;

@@ -19,8 +19,8 @@ import picocli.CommandLine.ScopeType;
 import picocli.CommandLine.UnmatchedArgumentException;
 
 /**
- * The {@code opledger} command. A mistake in the flags ends it with code 2 and any other failure to
- * start with code 1, each with one line on standard error.
+ * The {@code opledger} command. A command line that does not parse ends it with code 2 and any
+ * other failure to start with code 1, each with one line on standard error.
  */
 @Command(
     name = "opledger",
@@ -96,10 +96,13 @@ public final class Main {
   /** Names no value, since the value of a mistyped flag may be a password. */
   private static String describe(UnmatchedArgumentException failure) {
     String first = failure.getUnmatched().get(0);
+    boolean beforeCommand = failure.getCommandLine().getParent() == null;
     if (first.startsWith("-")) {
-      return "Unknown flag " + first.replaceFirst("(?s)[=\\s].*", "");
+      return "Unknown flag "
+          + first.replaceFirst("(?s)[=\\s].*", "")
+          + (beforeCommand ? " (a command's flags come after its name)" : "");
     }
-    return failure.getCommandLine().getParent() == null
+    return beforeCommand
         ? "Unknown command '" + first + "'"
         : "A value is not preceded by its flag";
   }

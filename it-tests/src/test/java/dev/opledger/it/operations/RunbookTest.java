@@ -39,7 +39,7 @@ class RunbookTest {
     Files.createSymbolicLink(
         bin.resolve("grpcurl"), Path.of(System.getProperty("opledger.grpcurl")).toRealPath());
     variables.put("PATH", bin + File.pathSeparator + System.getenv("PATH"));
-    variables.put("KEY", "wages-1");
+    variables.put("KEY", "drill-1");
     Path payoutLog = directory.resolve(".opledger/payouts.log");
     ServerProcess.Builder demo =
         ServerProcess.builder("demo", "--lease", "2s", "--timeout", "10m")

@@ -35,7 +35,7 @@ class SchemaCheckTest {
   void aMissingSchemaIsNamedAndNotCreated() {
     assertThatThrownBy(() -> asRole().migrate(false).start())
         .isInstanceOf(LedgerException.class)
-        .hasMessageContaining("opledger schema");
+        .hasMessageContaining("opledger schema --schema ");
     assertThatThrownBy(() -> asRole().start())
         .isInstanceOf(LedgerException.class)
         .hasMessageContaining("permission denied");

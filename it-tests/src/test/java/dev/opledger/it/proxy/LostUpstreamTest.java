@@ -73,7 +73,9 @@ class LostUpstreamTest {
     assertThat(refused.verdict()).isEqualTo("NOT_APPLIED");
     assertThat(operation(admin, refused).getState()).isEqualTo(Operation.State.RELEASED);
     assertThat(unknowns()).isEqualTo(unknowns);
-    assertThat(pay(channel, new Metadata()).verdict()).isEqualTo("UNAVAILABLE");
+    Exchange<byte[]> unkeyed = pay(channel, new Metadata());
+    assertThat(unkeyed.verdict()).isEqualTo("UNAVAILABLE");
+    assertThat(unkeyed.status().getDescription()).contains("connection to its upstream");
     assertThat(health(admin, "")).isEqualTo(SERVING);
 
     upstream.start();

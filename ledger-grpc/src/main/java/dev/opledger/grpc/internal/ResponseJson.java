@@ -105,7 +105,7 @@ final class ResponseJson {
   private static IllegalArgumentException mismatch(Descriptor type, Exception e) {
     String complaint = String.valueOf(e.getMessage());
     return new IllegalArgumentException(
-        "it is not a %s: %s"
+        "it is not a valid %s: %s"
             .formatted(
                 type.getFullName(),
                 complaint.substring(0, Math.min(complaint.length(), MAX_COMPLAINT_LENGTH))),

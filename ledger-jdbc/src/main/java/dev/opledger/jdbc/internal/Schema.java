@@ -60,8 +60,8 @@ public record Schema(String name) {
       }
       if (stored < VERSION && !migrate) {
         throw new LedgerException(
-            "schema %s has format version %d, but %d is needed; apply what `opledger schema` prints"
-                .formatted(name, stored, VERSION),
+            "schema %s has format version %d, but %d is needed".formatted(name, stored, VERSION)
+                + "; apply what `opledger schema --schema %s` prints".formatted(name),
             null);
       }
       if (stored < VERSION) {

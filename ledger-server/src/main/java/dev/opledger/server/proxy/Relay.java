@@ -148,8 +148,16 @@ final class Relay extends ServerCall.Listener<Frame> {
       // For an answer that was not gRPC, these are its HTTP headers, and no valid trailers.
       boolean foreign = SingleSend.isInferred(status) || trailers.keys().contains(":status");
       client.close(
-          send == null ? status : send.judge(status, trailers),
+          send == null ? explained(status) : send.judge(status, trailers),
           foreign ? new Metadata() : trailers);
     }
+  }
+
+  /** gRPC's bare "io exception" would read as the client's own connection failing. */
+  private static Status explained(Status status) {
+    return status.getCode() == Status.Code.UNAVAILABLE && status.getCause() != null
+        ? status.withDescription(
+            "the proxy's connection to its upstream failed: " + status.getDescription())
+        : status;
   }
 }
