@@ -93,6 +93,8 @@ public final class ServerProcess implements AutoCloseable {
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     command.addAll(builder.jvmFlags);
     command.add("-Xmx" + builder.heap);
+    // The jar's manifest grants this. Without it, newer JVMs print a warning when Netty loads.
+    command.add("--enable-native-access=ALL-UNNAMED");
     command.add("dev.opledger.server.Main");
     command.addAll(builder.arguments);
     ProcessBuilder child =
