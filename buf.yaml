@@ -1,7 +1,7 @@
 version: v2
 modules:
   - path: proto/src/main/proto
-  - path: ledger-server/src/main/proto
+  - path: demo-proto/src/main/proto
 lint:
   use:
     - STANDARD

@@ -13,13 +13,17 @@
 
   <modules>
     <module>proto</module>
+    <module>demo-proto</module>
+    <module>embedded-postgres</module>
+    <module>testkit-relay</module>
+    <module>fixtures</module>
     <module>ledger-core</module>
     <module>ledger-jdbc</module>
     <module>ledger-grpc</module>
     <module>ledger-testkit</module>
     <module>ledger-server</module>
-    <module>it-tests</module>
     <module>ledger-spring</module>
+    <module>it-tests</module>
     <module>harness</module>
   </modules>
 
@@ -104,6 +108,26 @@
         <version>${project.version}</version>
       </dependency>
       <dependency>
+        <groupId>dev.opledger</groupId>
+        <artifactId>ledger-testkit-relay</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>dev.opledger</groupId>
+        <artifactId>demo-proto</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>dev.opledger</groupId>
+        <artifactId>embedded-postgres</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>dev.opledger</groupId>
+        <artifactId>fixtures</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
         <groupId>com.zaxxer</groupId>
         <artifactId>HikariCP</artifactId>
         <version>7.1.0</version>
@@ -181,6 +205,8 @@
           <configuration>
             <!-- The optimising compiler would take more processor time than it saves. -->
             <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</argLine>
+            <!-- Much of the tests' time is spent waiting for leases and timeouts. -->
+            <forkCount>2</forkCount>
             <redirectTestOutputToFile>true</redirectTestOutputToFile>
             <failIfNoSpecifiedTests>false</failIfNoSpecifiedTests>
           </configuration>
@@ -247,6 +273,23 @@
   </build>
 
   <profiles>
+    <!-- The quick tests. They share one PostgreSQL, and the fixtures refuse to start any other server. -->
+    <profile>
+      <id>fast</id>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-surefire-plugin</artifactId>
+            <configuration>
+              <excludedGroups>slow</excludedGroups>
+              <systemPropertyVariables>
+                <opledger.fast>true</opledger.fast>
+              </systemPropertyVariables>
+            </configuration>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
     <!-- Source and Javadoc jars for the libraries. -->
     <profile>
       <id>release</id>

@@ -26,15 +26,7 @@
     </dependency>
     <dependency>
       <groupId>dev.opledger</groupId>
-      <artifactId>it-tests</artifactId>
-      <version>${project.version}</version>
-      <type>test-jar</type>
-      <scope>test</scope>
-    </dependency>
-    <dependency>
-      <groupId>org.awaitility</groupId>
-      <artifactId>awaitility</artifactId>
-      <version>4.3.0</version>
+      <artifactId>fixtures</artifactId>
       <scope>test</scope>
     </dependency>
     <dependency>

@@ -10,15 +10,12 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>ledger-server</artifactId>
-  <description>The executable: commands, proxy, embedded PostgreSQL and demo.</description>
+  <description>The executable: commands, proxy and demo.</description>
 
   <properties>
     <module.name>dev.opledger.server</module.name>
     <maven.javadoc.skip>true</maven.javadoc.skip>
     <maven.source.skip>true</maven.source.skip>
-    <postgres.version>18.6.0</postgres.version>
-    <!-- Only the building platform's PostgreSQL is packaged; the profiles below pick the others. -->
-    <postgres.platform>linux-amd64</postgres.platform>
   </properties>
 
   <dependencies>
@@ -29,6 +26,14 @@
     <dependency>
       <groupId>dev.opledger</groupId>
       <artifactId>ledger-grpc</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>dev.opledger</groupId>
+      <artifactId>demo-proto</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>dev.opledger</groupId>
+      <artifactId>embedded-postgres</artifactId>
     </dependency>
     <dependency>
       <groupId>io.grpc</groupId>
@@ -72,27 +77,6 @@
       <version>${opentelemetry.version}</version>
       <scope>runtime</scope>
     </dependency>
-    <dependency>
-      <groupId>org.apache.commons</groupId>
-      <artifactId>commons-compress</artifactId>
-      <version>1.28.0</version>
-    </dependency>
-    <dependency>
-      <groupId>commons-io</groupId>
-      <artifactId>commons-io</artifactId>
-      <version>2.20.0</version>
-    </dependency>
-    <dependency>
-      <groupId>org.tukaani</groupId>
-      <artifactId>xz</artifactId>
-      <version>1.12</version>
-    </dependency>
-    <dependency>
-      <groupId>io.zonky.test.postgres</groupId>
-      <artifactId>embedded-postgres-binaries-${postgres.platform}</artifactId>
-      <version>${postgres.version}</version>
-      <scope>runtime</scope>
-    </dependency>
     <!-- The driver's classes carry these annotations, which the compiler wants to read. -->
     <dependency>
       <groupId>org.checkerframework</groupId>
@@ -109,10 +93,6 @@
       </resource>
     </resources>
     <plugins>
-      <plugin>
-        <groupId>io.github.ascopes</groupId>
-        <artifactId>protobuf-maven-plugin</artifactId>
-      </plugin>
       <plugin>
         <artifactId>maven-shade-plugin</artifactId>
         <executions>
@@ -155,41 +135,71 @@
   </build>
 
   <profiles>
+    <!-- A build that skips the tests, as the launcher's does, fetches and builds none of these. -->
     <profile>
-      <id>linux-arm64v8</id>
+      <id>tests</id>
       <activation>
-        <os>
-          <name>linux</name>
-          <arch>aarch64</arch>
-        </os>
+        <property>
+          <name>!maven.test.skip</name>
+        </property>
       </activation>
-      <properties>
-        <postgres.platform>linux-arm64v8</postgres.platform>
-      </properties>
-    </profile>
-    <profile>
-      <id>darwin-amd64</id>
-      <activation>
-        <os>
-          <name>mac os x</name>
-          <arch>x86_64</arch>
-        </os>
-      </activation>
-      <properties>
-        <postgres.platform>darwin-amd64</postgres.platform>
-      </properties>
-    </profile>
-    <profile>
-      <id>darwin-arm64v8</id>
-      <activation>
-        <os>
-          <name>mac os x</name>
-          <arch>aarch64</arch>
-        </os>
-      </activation>
-      <properties>
-        <postgres.platform>darwin-arm64v8</postgres.platform>
-      </properties>
+      <dependencies>
+        <dependency>
+          <groupId>dev.opledger</groupId>
+          <artifactId>fixtures</artifactId>
+          <scope>test</scope>
+        </dependency>
+        <dependency>
+          <groupId>dev.opledger</groupId>
+          <artifactId>ledger-jdbc</artifactId>
+          <version>${project.version}</version>
+          <type>test-jar</type>
+          <scope>test</scope>
+        </dependency>
+        <dependency>
+          <groupId>dev.opledger</groupId>
+          <artifactId>ledger-grpc</artifactId>
+          <version>${project.version}</version>
+          <type>test-jar</type>
+          <scope>test</scope>
+        </dependency>
+        <dependency>
+          <groupId>io.grpc</groupId>
+          <artifactId>grpc-inprocess</artifactId>
+          <scope>test</scope>
+        </dependency>
+        <!-- Child processes share this class path, and would load its other transports and xDS. -->
+        <dependency>
+          <groupId>io.grpc</groupId>
+          <artifactId>grpc-interop-testing</artifactId>
+          <version>1.79.0</version>
+          <scope>test</scope>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <!-- These three are what the interop cases do need. -->
+        <dependency>
+          <groupId>io.grpc</groupId>
+          <artifactId>grpc-testing</artifactId>
+          <scope>test</scope>
+        </dependency>
+        <dependency>
+          <groupId>com.google.truth</groupId>
+          <artifactId>truth</artifactId>
+          <version>1.4.5</version>
+          <scope>test</scope>
+        </dependency>
+        <dependency>
+          <groupId>io.opencensus</groupId>
+          <artifactId>opencensus-api</artifactId>
+          <version>0.31.1</version>
+          <scope>test</scope>
+        </dependency>
+      </dependencies>
     </profile>
   </profiles>
 </project>

@@ -21,6 +21,10 @@
       <groupId>dev.opledger</groupId>
       <artifactId>ledger-jdbc</artifactId>
     </dependency>
+    <dependency>
+      <groupId>dev.opledger</groupId>
+      <artifactId>ledger-testkit-relay</artifactId>
+    </dependency>
     <!-- The driver's classes carry these annotations, which the compiler wants to read. -->
     <dependency>
       <groupId>org.checkerframework</groupId>
@@ -28,4 +32,28 @@
       <scope>provided</scope>
     </dependency>
   </dependencies>
+
+  <profiles>
+    <!-- A build that skips the tests, as the launcher's does, fetches and builds none of these. -->
+    <profile>
+      <id>tests</id>
+      <activation>
+        <property>
+          <name>!maven.test.skip</name>
+        </property>
+      </activation>
+      <dependencies>
+        <dependency>
+          <groupId>dev.opledger</groupId>
+          <artifactId>fixtures</artifactId>
+          <scope>test</scope>
+        </dependency>
+        <dependency>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-simple</artifactId>
+          <scope>test</scope>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
 </project>

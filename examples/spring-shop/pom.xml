@@ -73,21 +73,16 @@
     <!-- A throwaway PostgreSQL without Docker. Your own project might use Testcontainers. -->
     <dependency>
       <groupId>dev.opledger</groupId>
-      <artifactId>it-tests</artifactId>
+      <artifactId>fixtures</artifactId>
       <version>0.1.0</version>
-      <type>test-jar</type>
       <scope>test</scope>
       <exclusions>
-        <exclusion>
-          <groupId>org.slf4j</groupId>
-          <artifactId>*</artifactId>
-        </exclusion>
         <exclusion>
           <groupId>io.grpc</groupId>
           <artifactId>*</artifactId>
         </exclusion>
         <exclusion>
-          <groupId>io.micrometer</groupId>
+          <groupId>org.testcontainers</groupId>
           <artifactId>*</artifactId>
         </exclusion>
       </exclusions>

@@ -86,15 +86,10 @@
     <!-- PostgreSQL and the relay, with nothing that could hide a library's missing dependency. -->
     <dependency>
       <groupId>dev.opledger</groupId>
-      <artifactId>it-tests</artifactId>
+      <artifactId>fixtures</artifactId>
       <version>0.1.0</version>
-      <type>test-jar</type>
       <scope>test</scope>
       <exclusions>
-        <exclusion>
-          <groupId>io.micrometer</groupId>
-          <artifactId>*</artifactId>
-        </exclusion>
         <exclusion>
           <groupId>io.grpc</groupId>
           <artifactId>*</artifactId>
@@ -104,11 +99,15 @@
           <artifactId>*</artifactId>
         </exclusion>
         <exclusion>
-          <groupId>com.nimbusds</groupId>
+          <groupId>org.postgresql</groupId>
           <artifactId>*</artifactId>
         </exclusion>
         <exclusion>
-          <groupId>info.picocli</groupId>
+          <groupId>com.zaxxer</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+        <exclusion>
+          <groupId>org.testcontainers</groupId>
           <artifactId>*</artifactId>
         </exclusion>
       </exclusions>

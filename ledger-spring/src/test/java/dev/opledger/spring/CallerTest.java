@@ -2,9 +2,9 @@ package dev.opledger.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.grpc.CallerResolver;
-import dev.opledger.it.support.Exchange;
-import dev.opledger.it.support.Waiting;
 import dev.opledger.spring.shop.JpaShop;
 import dev.opledger.spring.shop.Order;
 import dev.opledger.spring.shop.Shop;

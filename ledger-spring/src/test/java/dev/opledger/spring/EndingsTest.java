@@ -4,8 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Attempt;
 import dev.opledger.Finding;
-import dev.opledger.it.support.Exchange;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.spring.shop.JpaShop;
 import dev.opledger.spring.shop.Order;
 import dev.opledger.spring.shop.Shop;

@@ -1,14 +1,14 @@
 package dev.opledger.spring;
 
-import static dev.opledger.it.support.Relay.Fault.REPLY_LOST;
-import static dev.opledger.it.support.Relay.Fault.REQUEST_LOST;
-import static dev.opledger.it.support.Trip.Kind.HANDLER_COMMIT;
+import static dev.opledger.fixtures.Relay.Fault.REPLY_LOST;
+import static dev.opledger.fixtures.Relay.Fault.REQUEST_LOST;
+import static dev.opledger.fixtures.Trip.Kind.HANDLER_COMMIT;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.zaxxer.hikari.HikariDataSource;
 import dev.opledger.Attempt;
-import dev.opledger.it.support.Exchange;
+import dev.opledger.fixtures.Exchange;
 import dev.opledger.spring.shop.JpaShop;
 import dev.opledger.spring.shop.Order;
 import dev.opledger.spring.shop.Purchase;

@@ -1,15 +1,15 @@
 package dev.opledger.spring;
 
-import static dev.opledger.it.support.Relay.Fault.REPLY_LOST;
-import static dev.opledger.it.support.Relay.Fault.REQUEST_HELD;
-import static dev.opledger.it.support.Relay.Fault.REQUEST_LOST;
-import static dev.opledger.it.support.Trip.Kind.HANDLER_COMMIT;
+import static dev.opledger.fixtures.Relay.Fault.REPLY_LOST;
+import static dev.opledger.fixtures.Relay.Fault.REQUEST_HELD;
+import static dev.opledger.fixtures.Relay.Fault.REQUEST_LOST;
+import static dev.opledger.fixtures.Trip.Kind.HANDLER_COMMIT;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.zaxxer.hikari.HikariDataSource;
-import dev.opledger.it.support.Relay;
-import dev.opledger.it.support.Trip;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.Trip;
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.spring.shop.Order;
 import dev.opledger.spring.shop.Shop;
 import dev.opledger.spring.shop.Work;

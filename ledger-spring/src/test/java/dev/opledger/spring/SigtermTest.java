@@ -3,9 +3,10 @@ package dev.opledger.spring;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.opledger.it.support.Exchange;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.spring.shop.Order;
 import dev.opledger.spring.shop.Shop;
 import dev.opledger.spring.shop.SlimShop;
@@ -26,10 +27,12 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 
 /** A real process, whose class path has none of the starter's optional libraries. */
+@Tag(Slow.TAG)
 class SigtermTest {
   private static final String OPTIONAL =
       ".*(security|health|actuator|micrometer-(core|metrics|tracing|jakarta)|boot-micrometer|brave|jpa|hibernate|spring-orm|spring-data|boot-data|jooq|flyway).*";

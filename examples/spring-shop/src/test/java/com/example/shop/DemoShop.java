@@ -1,6 +1,6 @@
 package com.example.shop;
 
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestDatabase;
 
 /** Starts the shop with a throwaway database and a pretend provider. */
 public final class DemoShop {

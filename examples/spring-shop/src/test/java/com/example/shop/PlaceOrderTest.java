@@ -3,7 +3,7 @@ package com.example.shop;
 import com.example.shop.api.Order;
 import com.example.shop.api.PlaceOrderRequest;
 import com.example.shop.api.ShopGrpc;
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.testkit.FaultyDatabase;
 import io.grpc.Grpc;
 import io.grpc.InsecureChannelCredentials;

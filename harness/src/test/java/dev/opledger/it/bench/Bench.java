@@ -1,7 +1,7 @@
 package dev.opledger.it.bench;
 
 import com.google.common.collect.Sets;
-import dev.opledger.it.support.TestCluster;
+import dev.opledger.fixtures.TestCluster;
 import java.time.Duration;
 import java.util.List;
 import java.util.Locale;

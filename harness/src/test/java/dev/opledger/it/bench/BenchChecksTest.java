@@ -2,7 +2,7 @@ package dev.opledger.it.bench;
 
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestDatabase;
 import org.junit.jupiter.api.Test;
 
 /** The benchmark's checks can fail, so a contender cannot win by doing less. */

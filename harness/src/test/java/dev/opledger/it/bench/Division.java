@@ -1,8 +1,8 @@
 package dev.opledger.it.bench;
 
-import dev.opledger.it.support.TestCitus;
-import dev.opledger.it.support.TestCluster;
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestCitus;
+import dev.opledger.fixtures.TestCluster;
+import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.jdbc.PostgresLedger;
 import java.time.Duration;
 import java.util.ArrayList;

@@ -2,9 +2,9 @@ package dev.opledger.it.bench;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import dev.opledger.it.support.ServerProcess;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Unchecked;
+import dev.opledger.fixtures.ServerProcess;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Unchecked;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.lang.management.ManagementFactory;

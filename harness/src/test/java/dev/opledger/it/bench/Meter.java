@@ -1,6 +1,6 @@
 package dev.opledger.it.bench;
 
-import dev.opledger.it.support.TestCluster;
+import dev.opledger.fixtures.TestCluster;
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
 import java.util.HashMap;

@@ -1,7 +1,7 @@
 package dev.opledger.it.bench;
 
-import dev.opledger.it.support.TestCluster;
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestCluster;
+import dev.opledger.fixtures.TestDatabase;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.net.URI;

@@ -1,6 +1,6 @@
 package dev.opledger.it.bench;
 
-import dev.opledger.it.support.Unchecked;
+import dev.opledger.fixtures.Unchecked;
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
 import java.util.ArrayList;

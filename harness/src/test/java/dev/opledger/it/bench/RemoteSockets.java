@@ -1,6 +1,6 @@
 package dev.opledger.it.bench;
 
-import dev.opledger.it.support.UnconnectedSockets;
+import dev.opledger.fixtures.UnconnectedSockets;
 import java.io.FilterOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;

@@ -1,6 +1,6 @@
 package dev.opledger.it.bench;
 
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestDatabase;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;

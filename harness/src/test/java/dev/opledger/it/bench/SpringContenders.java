@@ -4,7 +4,7 @@ import dev.opledger.Effect;
 import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.demo.v1.TransferRequest;
 import dev.opledger.demo.v1.TransferResponse;
-import dev.opledger.it.support.Unchecked;
+import dev.opledger.fixtures.Unchecked;
 import dev.opledger.spring.Idempotent;
 import dev.opledger.spring.autoconfigure.LedgerAutoConfiguration;
 import io.grpc.BindableService;

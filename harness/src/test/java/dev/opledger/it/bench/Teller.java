@@ -4,7 +4,7 @@ import dev.opledger.demo.v1.PayoutRequest;
 import dev.opledger.demo.v1.PayoutResponse;
 import dev.opledger.demo.v1.TransferRequest;
 import dev.opledger.demo.v1.TransferResponse;
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestDatabase;
 import java.sql.Connection;
 import java.sql.PreparedStatement;
 import java.sql.ResultSet;

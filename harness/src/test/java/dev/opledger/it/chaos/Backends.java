@@ -1,7 +1,7 @@
 package dev.opledger.it.chaos;
 
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Unchecked;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Unchecked;
 import java.sql.Connection;
 import java.sql.PreparedStatement;
 import java.sql.ResultSet;

@@ -3,10 +3,10 @@ package dev.opledger.it.chaos;
 import static org.awaitility.Awaitility.await;
 
 import com.google.common.math.IntMath;
+import dev.opledger.fixtures.TestCitus;
 import dev.opledger.it.chaos.Checker.Violation;
 import dev.opledger.it.chaos.library.Journal;
 import dev.opledger.it.chaos.shop.ShopRun;
-import dev.opledger.it.support.TestCitus;
 import java.io.IOException;
 import java.math.RoundingMode;
 import java.nio.file.Files;

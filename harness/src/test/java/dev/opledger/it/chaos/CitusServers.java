@@ -1,9 +1,9 @@
 package dev.opledger.it.chaos;
 
-import dev.opledger.it.support.TestCitus;
-import dev.opledger.it.support.TestCluster;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.TestCitus;
+import dev.opledger.fixtures.TestCluster;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.jdbc.PostgresLedger;
 import java.util.List;
 

@@ -1,10 +1,10 @@
 package dev.opledger.it.chaos;
 
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.it.chaos.Backends.Pause;
 import dev.opledger.it.chaos.Key.Answer;
 import dev.opledger.it.chaos.Key.Route;
 import dev.opledger.it.chaos.Requests.Request;
-import dev.opledger.it.support.Waiting;
 import java.util.List;
 import java.util.Queue;
 import java.util.Set;

@@ -1,6 +1,6 @@
 package dev.opledger.it.chaos;
 
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestDatabase;
 import java.util.List;
 
 /** The servers that hold the ledger. One thread injects faults; any may ask for the primary. */

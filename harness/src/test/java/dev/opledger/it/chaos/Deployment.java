@@ -1,8 +1,8 @@
 package dev.opledger.it.chaos;
 
+import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.it.chaos.library.LibraryServer;
 import dev.opledger.it.chaos.spring.SpringServer;
-import dev.opledger.it.support.TestDatabase;
 import dev.opledger.server.Main;
 import java.io.IOException;
 import java.nio.file.Files;

@@ -3,10 +3,10 @@ package dev.opledger.it.chaos;
 import static java.util.stream.Collectors.groupingBy;
 import static java.util.stream.Collectors.toUnmodifiableSet;
 
+import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.internal.model.State;
 import dev.opledger.it.chaos.library.Journal;
 import dev.opledger.it.chaos.library.LibraryServer;
-import dev.opledger.it.support.TestDatabase;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

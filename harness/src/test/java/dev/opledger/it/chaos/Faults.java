@@ -1,9 +1,9 @@
 package dev.opledger.it.chaos;
 
+import dev.opledger.fixtures.Trip;
 import dev.opledger.it.chaos.Backends.Backend;
 import dev.opledger.it.chaos.Backends.Pause;
 import dev.opledger.it.chaos.Fault.Kind;
-import dev.opledger.it.support.Trip;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collections;

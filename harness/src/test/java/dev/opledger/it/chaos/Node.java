@@ -5,11 +5,11 @@ import static java.nio.file.StandardOpenOption.CREATE;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.stream.Collectors.joining;
 
-import dev.opledger.it.support.DistantSockets;
-import dev.opledger.it.support.Relay;
-import dev.opledger.it.support.ServerProcess;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Trip;
+import dev.opledger.fixtures.DistantSockets;
+import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.ServerProcess;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Trip;
 import io.grpc.CallOptions;
 import io.grpc.Channel;
 import io.grpc.ClientCall;

@@ -2,8 +2,8 @@ package dev.opledger.it.chaos;
 
 import static org.awaitility.Awaitility.await;
 
-import dev.opledger.it.support.TestCluster;
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestCluster;
+import dev.opledger.fixtures.TestDatabase;
 import java.time.Duration;
 import java.util.List;
 

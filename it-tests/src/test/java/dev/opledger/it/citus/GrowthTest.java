@@ -4,13 +4,14 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.demo.v1.TransferRequest;
-import dev.opledger.it.support.BankClient;
-import dev.opledger.it.support.Release;
-import dev.opledger.it.support.ServerProcess;
-import dev.opledger.it.support.TestCitus;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Unchecked;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.BankClient;
+import dev.opledger.fixtures.Release;
+import dev.opledger.fixtures.ServerProcess;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestCitus;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Unchecked;
+import dev.opledger.fixtures.Waiting;
 import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import java.nio.file.Files;
@@ -26,10 +27,12 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Follows the manual from the first release on one server to four workers, with calls running. */
+@Tag(Slow.TAG)
 class GrowthTest {
   private static final int CLIENTS = 4;
   private static final int KEYS_IN_EACH_PHASE = 300;

@@ -1,10 +1,10 @@
 package dev.opledger.it.citus;
 
-import dev.opledger.it.support.TestBank;
-import dev.opledger.it.support.TestCitus;
-import dev.opledger.it.support.TestCluster;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.TestCitus;
+import dev.opledger.fixtures.TestCluster;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Waiting;
+import dev.opledger.grpc.TestBank;
 import dev.opledger.jdbc.PostgresLedger;
 import java.sql.Connection;
 import java.sql.SQLException;

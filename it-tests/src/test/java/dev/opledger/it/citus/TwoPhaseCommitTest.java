@@ -7,21 +7,24 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import dev.opledger.Attempt;
 import dev.opledger.Codec;
 import dev.opledger.demo.v1.TransferResponse;
+import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.Trip;
+import dev.opledger.fixtures.Waiting;
+import dev.opledger.grpc.TestBank;
 import dev.opledger.internal.Engine;
-import dev.opledger.it.support.Exchange;
-import dev.opledger.it.support.Relay;
-import dev.opledger.it.support.TestBank;
-import dev.opledger.it.support.Trip;
-import dev.opledger.it.support.Waiting;
 import java.sql.SQLException;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** The promises while a transaction is prepared, or has committed on some servers only. */
+@Tag(Slow.TAG)
 class TwoPhaseCommitTest {
   private static final Duration SHORT = Duration.ofSeconds(2);
 

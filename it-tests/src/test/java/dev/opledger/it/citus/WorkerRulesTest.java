@@ -7,10 +7,11 @@ import dev.opledger.Command;
 import dev.opledger.Effect;
 import dev.opledger.LedgerException;
 import dev.opledger.Result;
-import dev.opledger.it.support.TestBank;
-import dev.opledger.it.support.TestCitus;
-import dev.opledger.it.support.TestCluster;
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestCitus;
+import dev.opledger.fixtures.TestCluster;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.grpc.TestBank;
 import dev.opledger.jdbc.PostgresLedger;
 import java.io.IOException;
 import java.sql.ResultSet;
@@ -21,9 +22,11 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** What one server does for the ledger, each worker does too. */
+@Tag(Slow.TAG)
 class WorkerRulesTest {
   @AutoClose private final Site site = new Site();
 

@@ -2,11 +2,11 @@ package dev.opledger.it.compat;
 
 import com.google.protobuf.Any;
 import com.google.rpc.ErrorInfo;
-import dev.opledger.it.support.Exchange;
-import dev.opledger.it.support.Relay;
-import dev.opledger.it.support.ServerProcess;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Unchecked;
+import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.ServerProcess;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Unchecked;
 import dev.opledger.v1.ListOperationsRequest;
 import dev.opledger.v1.OperationsGrpc;
 import io.grpc.Channel;

@@ -1,6 +1,6 @@
 package dev.opledger.it.compat;
 
-import dev.opledger.it.support.ServerProcess;
+import dev.opledger.fixtures.ServerProcess;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;

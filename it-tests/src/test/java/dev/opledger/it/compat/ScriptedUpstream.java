@@ -1,6 +1,6 @@
 package dev.opledger.it.compat;
 
-import dev.opledger.it.support.Unchecked;
+import dev.opledger.fixtures.Unchecked;
 import io.grpc.Metadata;
 import io.grpc.Server;
 import io.grpc.ServerCall;

@@ -3,10 +3,11 @@ package dev.opledger.it.faults;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Effect;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.it.faults.Teller.Ends;
 import dev.opledger.it.faults.Teller.Pause;
 import dev.opledger.it.faults.Teller.Told;
-import dev.opledger.it.support.Waiting;
 import java.time.Duration;
 import java.util.Collections;
 import java.util.HashSet;
@@ -16,12 +17,14 @@ import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /** Nobody is told, and no external handler acts on, what a failover could still take back. */
+@Tag(Slow.TAG)
 class AbsentStandbyTest {
   private static final String READ_BY_WAITING_COMMITS =
       """

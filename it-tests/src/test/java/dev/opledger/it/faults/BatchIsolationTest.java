@@ -3,13 +3,13 @@ package dev.opledger.it.faults;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Effect;
+import dev.opledger.fixtures.Relay.Cut;
+import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.Trip.Kind;
+import dev.opledger.fixtures.Unchecked;
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.it.faults.Teller.Ends;
 import dev.opledger.it.faults.Teller.Told;
-import dev.opledger.it.support.Relay.Cut;
-import dev.opledger.it.support.Relay.Fault;
-import dev.opledger.it.support.Trip.Kind;
-import dev.opledger.it.support.Unchecked;
-import dev.opledger.it.support.Waiting;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.sql.Statement;

@@ -3,12 +3,12 @@ package dev.opledger.it.faults;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Effect;
+import dev.opledger.fixtures.Relay.Cut;
+import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.Trip;
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.it.faults.Teller.Pause;
 import dev.opledger.it.faults.Teller.Told;
-import dev.opledger.it.support.Relay.Cut;
-import dev.opledger.it.support.Relay.Fault;
-import dev.opledger.it.support.Trip;
-import dev.opledger.it.support.Waiting;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;

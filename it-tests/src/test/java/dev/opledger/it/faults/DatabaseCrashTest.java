@@ -3,13 +3,15 @@ package dev.opledger.it.faults;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Effect;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestCluster;
 import dev.opledger.it.faults.Teller.Ends;
 import dev.opledger.it.faults.Teller.Pause;
 import dev.opledger.it.faults.Teller.Told;
-import dev.opledger.it.support.TestCluster;
 import java.util.UUID;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -18,6 +20,7 @@ import org.junit.jupiter.params.provider.CsvSource;
  * What has been told or acted on survives a crash of the database, even where sessions prefer not
  * to flush. The WAL writer is slowed, so that it does not cover for a missing flush.
  */
+@Tag(Slow.TAG)
 class DatabaseCrashTest {
   private static TestCluster cluster;
   private static Stage stage;

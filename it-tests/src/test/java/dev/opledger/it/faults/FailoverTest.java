@@ -3,9 +3,10 @@ package dev.opledger.it.faults;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Effect;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.it.faults.Teller.Pause;
 import dev.opledger.it.faults.Teller.Told;
-import dev.opledger.it.support.Waiting;
 import java.time.Duration;
 import java.util.Map;
 import java.util.UUID;
@@ -18,9 +19,11 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** An instance with a multi-host URL follows the primary, with no restart and no lost answer. */
+@Tag(Slow.TAG)
 class FailoverTest {
   private static final int CLIENTS = 4;
   private static final int CALLS_EACH_SIDE = 40;

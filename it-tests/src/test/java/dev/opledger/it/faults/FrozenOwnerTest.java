@@ -5,22 +5,25 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.demo.v1.TransferRequest;
 import dev.opledger.demo.v1.TransferResponse;
-import dev.opledger.it.support.BankClient;
-import dev.opledger.it.support.Exchange;
-import dev.opledger.it.support.Relay.Cut;
-import dev.opledger.it.support.Relay.Fault;
-import dev.opledger.it.support.ServerProcess;
-import dev.opledger.it.support.Trip.Kind;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.BankClient;
+import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Relay.Cut;
+import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.ServerProcess;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.Trip.Kind;
+import dev.opledger.fixtures.Waiting;
 import io.grpc.Channel;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /**
  * An instance gets SIGSTOP while its handler holds the lock on an account, and keeps its socket.
  */
+@Tag(Slow.TAG)
 class FrozenOwnerTest {
   private static final int TIMEOUT_SECONDS = 5;
   private static final int SLACK_SECONDS = 5;

@@ -3,12 +3,13 @@ package dev.opledger.it.faults;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Effect;
+import dev.opledger.fixtures.Relay.Cut;
+import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.TestPgBouncer;
+import dev.opledger.fixtures.Trip.Kind;
 import dev.opledger.it.faults.Teller.Told;
-import dev.opledger.it.support.Relay.Cut;
-import dev.opledger.it.support.Relay.Fault;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.TestPgBouncer;
-import dev.opledger.it.support.Trip.Kind;
 import java.io.IOException;
 import java.sql.Connection;
 import java.sql.DriverManager;
@@ -21,6 +22,7 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIfSystemProperty;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -28,6 +30,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 /** Both pools behind PgBouncer in transaction mode, which changes server between transactions. */
 @EnabledIfSystemProperty(named = TestPgBouncer.PROPERTY, matches = ".+")
+@Tag(Slow.TAG)
 class PgBouncerTest {
   private static final int SERVER_CONNECTIONS = 4;
 

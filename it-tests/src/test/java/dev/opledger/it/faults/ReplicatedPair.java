@@ -1,8 +1,8 @@
 package dev.opledger.it.faults;
 
-import dev.opledger.it.support.TestCluster;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.TestCluster;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Waiting;
 import java.util.concurrent.CompletableFuture;
 
 /** A primary with one database, and its synchronous standby. */

@@ -2,18 +2,18 @@ package dev.opledger.it.faults;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Trip;
+import dev.opledger.fixtures.Trip.Kind;
+import dev.opledger.fixtures.Unchecked;
+import dev.opledger.grpc.TestBank;
 import dev.opledger.internal.Engine;
 import dev.opledger.internal.concurrent.Workers;
 import dev.opledger.internal.model.Operation;
 import dev.opledger.internal.model.Settings;
 import dev.opledger.internal.store.Storage;
-import dev.opledger.it.support.Relay;
-import dev.opledger.it.support.Relay.Fault;
-import dev.opledger.it.support.TestBank;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Trip;
-import dev.opledger.it.support.Trip.Kind;
-import dev.opledger.it.support.Unchecked;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.jdbc.internal.connection.OwnConnections;
 import dev.opledger.jdbc.internal.schema.Schema;

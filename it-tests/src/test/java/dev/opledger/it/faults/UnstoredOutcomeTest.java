@@ -3,9 +3,9 @@ package dev.opledger.it.faults;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Effect;
+import dev.opledger.fixtures.Trip.Kind;
 import dev.opledger.it.faults.Teller.Ends;
 import dev.opledger.it.faults.Teller.Told;
-import dev.opledger.it.support.Trip.Kind;
 import java.time.Duration;
 import java.util.UUID;
 import org.junit.jupiter.api.AutoClose;

@@ -5,14 +5,17 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.Effect;
 import dev.opledger.LedgerException;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestCitus;
+import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.internal.store.Housekeeping;
-import dev.opledger.it.support.TestCitus;
-import dev.opledger.it.support.TestDatabase;
 import dev.opledger.jdbc.PostgresLedger;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** A worker of Citus is down while every lease goes on being renewed. */
+@Tag(Slow.TAG)
 class WorkerOutageTest {
   @AutoClose private final TestCitus citus = TestCitus.create(1);
 

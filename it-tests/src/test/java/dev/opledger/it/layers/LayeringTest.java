@@ -28,7 +28,7 @@ class LayeringTest {
    */
   private static final List<String> LAYERS =
       """
-      v1 demo.v1
+      v1 demo.v1 postgres
       internal.model
       internal.store internal.concurrent internal.report
       internal.call internal.recovery
@@ -45,7 +45,7 @@ class LayeringTest {
       grpc
       testkit.internal
       testkit
-      server.startup server.postgres server.transport
+      server.startup server.transport
       server.tls server.jwt
       server.telemetry
       server.options
@@ -60,6 +60,7 @@ class LayeringTest {
   private static final JavaClasses PRODUCT =
       new ClassFileImporter()
           .withImportOption(new ImportOption.DoNotIncludeTests())
+          .withImportOption(place -> !place.contains("/fixtures/") && !place.contains("-tests.jar"))
           .importPackages("dev.opledger");
 
   @Test

@@ -8,12 +8,13 @@ import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.demo.v1.BankGrpc.BankBlockingStub;
 import dev.opledger.demo.v1.PayoutRequest;
 import dev.opledger.demo.v1.TransferRequest;
+import dev.opledger.fixtures.Manual;
+import dev.opledger.fixtures.ServerProcess;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.grpc.IdempotencyClientInterceptor;
 import dev.opledger.grpc.LedgerError;
-import dev.opledger.it.support.Manual;
-import dev.opledger.it.support.ServerProcess;
-import dev.opledger.it.support.TestBank;
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.grpc.TestBank;
 import io.grpc.ChannelCredentials;
 import io.grpc.Grpc;
 import io.grpc.InsecureChannelCredentials;
@@ -27,10 +28,12 @@ import java.nio.file.Path;
 import java.util.Optional;
 import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Runs the client examples of the README and docs/clients.md. */
+@Tag(Slow.TAG)
 class ClientExamplesTest {
   private static final String CLIENTS = "docs/clients.md";
   private static final String DEMO_ADDRESS = "127.0.0.1:50051";
@@ -139,7 +142,7 @@ class ClientExamplesTest {
             TestBank.answer(call, server.debit(request));
           }
         };
-    copy("ledger-server/src/main/proto/opledger/demo/v1/bank.proto");
+    copy("demo-proto/src/main/proto/opledger/demo/v1/bank.proto");
     copy("ledger-grpc/src/main/resources/dev/opledger/grpc/retry-service-config.json");
   }
 

@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.zaxxer.hikari.HikariConfig;
 import com.zaxxer.hikari.HikariDataSource;
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.jdbc.DatabaseUrl;
 import dev.opledger.jdbc.PostgresLedger;
 import java.time.Duration;

@@ -2,8 +2,8 @@ package dev.opledger.it.manual;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.opledger.it.support.Manual;
-import dev.opledger.it.support.Unchecked;
+import dev.opledger.fixtures.Manual;
+import dev.opledger.fixtures.Unchecked;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -20,7 +20,7 @@ class QuotedCodeTest {
     files.addAll(filesUnder("it-tests/src/test/java/dev/opledger/it/manual"));
     files.addAll(filesUnder("ledger-spring/src/test/java"));
     files.addAll(filesUnder("examples/spring-shop/src"));
-    files.addAll(filesUnder("it-tests/src/test/java/dev/opledger/it/testkit"));
+    files.addAll(filesUnder("ledger-testkit/src/test/java"));
     List<String> sources = files.stream().map(QuotedCodeTest::squeezed).toList();
     List<String> blocks = new ArrayList<>(Manual.blocks("README.md", "java"));
     for (Path page : filesUnder("docs")) {

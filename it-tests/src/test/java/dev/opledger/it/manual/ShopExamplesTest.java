@@ -3,9 +3,10 @@ package dev.opledger.it.manual;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
-import dev.opledger.it.support.Leash;
-import dev.opledger.it.support.Manual;
-import dev.opledger.it.support.Ports;
+import dev.opledger.fixtures.Leash;
+import dev.opledger.fixtures.Manual;
+import dev.opledger.fixtures.Ports;
+import dev.opledger.fixtures.Slow;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -19,6 +20,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.awaitility.Awaitility;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
@@ -27,6 +29,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** Runs each folder of examples/ as its README says. */
+@Tag(Slow.TAG)
 class ShopExamplesTest {
   /** Stands for the project's root, so that no data is left in the real one. */
   @TempDir private Path root;

@@ -2,14 +2,15 @@ package dev.opledger.it.release;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Release;
+import dev.opledger.fixtures.ServerProcess;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Unchecked;
+import dev.opledger.fixtures.Waiting;
+import dev.opledger.grpc.internal.admin.StoredOrder;
 import dev.opledger.internal.model.State;
-import dev.opledger.it.admin.StoredOrder;
-import dev.opledger.it.support.Exchange;
-import dev.opledger.it.support.Release;
-import dev.opledger.it.support.ServerProcess;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Unchecked;
-import dev.opledger.it.support.Waiting;
 import dev.opledger.v1.Operation;
 import dev.opledger.v1.RedactOperationsRequest;
 import dev.opledger.v1.ResolveOperationRequest;
@@ -25,6 +26,7 @@ import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.MethodOrderer;
 import org.junit.jupiter.api.Order;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestMethodOrder;
 import org.junit.jupiter.api.io.TempDir;
@@ -35,6 +37,7 @@ import org.junit.jupiter.api.io.TempDir;
  * joins them, and migrates the database if it has anything to migrate.
  */
 @TestMethodOrder(MethodOrderer.OrderAnnotation.class)
+@Tag(Slow.TAG)
 class RollingUpgradeTest {
   /** The driver prepares a statement on the server at its fifth use, and DDL can break those. */
   private static final int ROUNDS = 20;

@@ -2,8 +2,8 @@ package dev.opledger.it.release;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.opledger.it.support.Exchange;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.v1.GetStatsRequest;
 import dev.opledger.v1.ListOperationsRequest;
 import java.util.concurrent.CompletableFuture;

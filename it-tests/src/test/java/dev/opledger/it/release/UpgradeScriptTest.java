@@ -1,18 +1,19 @@
 package dev.opledger.it.release;
 
-import static dev.opledger.it.operations.Rig.finding;
-import static dev.opledger.it.operations.Rig.get;
+import static dev.opledger.grpc.internal.admin.Rig.finding;
+import static dev.opledger.grpc.internal.admin.Rig.get;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.LedgerException;
+import dev.opledger.fixtures.Manual;
+import dev.opledger.fixtures.ServerProcess;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Waiting;
+import dev.opledger.grpc.internal.admin.Rig;
+import dev.opledger.grpc.internal.admin.StoredOrder;
 import dev.opledger.internal.model.State;
-import dev.opledger.it.admin.StoredOrder;
-import dev.opledger.it.operations.Rig;
-import dev.opledger.it.support.Manual;
-import dev.opledger.it.support.ServerProcess;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Waiting;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.v1.OperationsGrpc.OperationsBlockingStub;
 import dev.opledger.v1.RedactOperationsRequest;
@@ -32,12 +33,14 @@ import java.util.concurrent.Future;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.postgresql.PGConnection;
 
 /**
  * The upgrade of the first release's tables, as an instance runs it and as a team's own tool does.
  */
+@Tag(Slow.TAG)
 class UpgradeScriptTest {
   private static final String UPGRADE = PostgresLedger.upgradeDdl("opledger");
 

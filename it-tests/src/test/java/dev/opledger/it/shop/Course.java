@@ -2,9 +2,9 @@ package dev.opledger.it.shop;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.Trip;
 import dev.opledger.it.shop.Provider.Does;
-import dev.opledger.it.support.Relay;
-import dev.opledger.it.support.Trip;
 import java.util.UUID;
 
 /**

@@ -2,11 +2,11 @@ package dev.opledger.it.shop;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.opledger.fixtures.Relay.Cut;
+import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.Trip;
+import dev.opledger.fixtures.Trip.Kind;
 import dev.opledger.it.shop.ShopProcess.Told;
-import dev.opledger.it.support.Relay.Cut;
-import dev.opledger.it.support.Relay.Fault;
-import dev.opledger.it.support.Trip;
-import dev.opledger.it.support.Trip.Kind;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 

@@ -2,8 +2,8 @@ package dev.opledger.it.shop;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.opledger.it.support.Manual;
-import dev.opledger.it.support.Unchecked;
+import dev.opledger.fixtures.Manual;
+import dev.opledger.fixtures.Unchecked;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

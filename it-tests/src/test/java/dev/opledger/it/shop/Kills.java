@@ -3,11 +3,11 @@ package dev.opledger.it.shop;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.opledger.fixtures.Relay.Cut;
+import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.Trip;
+import dev.opledger.fixtures.Trip.Kind;
 import dev.opledger.it.shop.ShopProcess.Told;
-import dev.opledger.it.support.Relay.Cut;
-import dev.opledger.it.support.Relay.Fault;
-import dev.opledger.it.support.Trip;
-import dev.opledger.it.support.Trip.Kind;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;

@@ -2,8 +2,8 @@ package dev.opledger.it.shop;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.it.shop.ShopProcess.Told;
-import dev.opledger.it.support.Waiting;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;

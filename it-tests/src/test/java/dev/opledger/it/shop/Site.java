@@ -1,9 +1,9 @@
 package dev.opledger.it.shop;
 
-import dev.opledger.it.support.Relay;
-import dev.opledger.it.support.TestDatabase;
-import dev.opledger.it.support.Unchecked;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Unchecked;
+import dev.opledger.fixtures.Waiting;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -3,7 +3,7 @@ package dev.opledger.server.options;
 import dev.opledger.LedgerException;
 import dev.opledger.jdbc.DatabaseUrl;
 import dev.opledger.jdbc.PostgresLedger;
-import dev.opledger.server.postgres.EmbeddedPostgres;
+import dev.opledger.postgres.EmbeddedPostgres;
 import dev.opledger.server.startup.Resources;
 import dev.opledger.server.startup.StartupException;
 import java.io.IOException;

@@ -2,7 +2,7 @@ package dev.opledger.spring.shop;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import dev.opledger.it.support.Exchange;
+import dev.opledger.fixtures.Exchange;
 import dev.opledger.spring.shop.v1.Reply;
 import dev.opledger.spring.shop.v1.Request;
 import io.grpc.Channel;

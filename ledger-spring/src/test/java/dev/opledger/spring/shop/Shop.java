@@ -1,7 +1,7 @@
 package dev.opledger.spring.shop;
 
-import dev.opledger.it.support.Relay;
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.spring.shop.v1.Reply;
 import dev.opledger.spring.shop.v1.Request;
 import io.grpc.Grpc;

@@ -1,7 +1,7 @@
 package dev.opledger.spring.shop;
 
 import dev.opledger.Attempt;
-import dev.opledger.it.support.Unchecked;
+import dev.opledger.fixtures.Unchecked;
 import org.springframework.scheduling.annotation.Async;
 import org.springframework.transaction.annotation.Isolation;
 import org.springframework.transaction.annotation.Propagation;

@@ -3,12 +3,12 @@ package dev.opledger.it.chaos.shop;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
+import dev.opledger.fixtures.Manual;
 import dev.opledger.it.chaos.shop.Audit.Order;
 import dev.opledger.it.chaos.shop.Audit.Rule;
 import dev.opledger.it.chaos.shop.Audit.Violation;
 import dev.opledger.it.chaos.shop.Purchase.Answer;
 import dev.opledger.it.chaos.shop.Purchase.Receipt;
-import dev.opledger.it.support.Manual;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;

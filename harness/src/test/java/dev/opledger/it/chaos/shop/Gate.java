@@ -1,6 +1,6 @@
 package dev.opledger.it.chaos.shop;
 
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestDatabase;
 import java.sql.Connection;
 import java.sql.ResultSet;
 import java.sql.SQLException;

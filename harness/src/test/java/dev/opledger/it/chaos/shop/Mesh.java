@@ -3,9 +3,9 @@ package dev.opledger.it.chaos.shop;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import com.google.protobuf.ByteString;
-import dev.opledger.it.support.Exchange;
-import dev.opledger.it.support.Unchecked;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Unchecked;
+import dev.opledger.fixtures.Waiting;
 import io.grpc.Context;
 import io.grpc.Grpc;
 import io.grpc.InsecureChannelCredentials;

@@ -1,7 +1,7 @@
 package dev.opledger.it.chaos.shop;
 
-import dev.opledger.it.support.ServerProcess;
-import dev.opledger.it.support.Unchecked;
+import dev.opledger.fixtures.ServerProcess;
+import dev.opledger.fixtures.Unchecked;
 import java.io.IOException;
 import java.sql.SQLException;
 import java.time.Duration;

@@ -3,8 +3,8 @@ package dev.opledger.it.chaos.shop;
 import static java.nio.file.StandardOpenOption.APPEND;
 import static java.nio.file.StandardOpenOption.CREATE;
 
-import dev.opledger.it.support.ServerProcess;
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.ServerProcess;
+import dev.opledger.fixtures.TestDatabase;
 import io.grpc.Channel;
 import java.io.IOException;
 import java.nio.file.Files;

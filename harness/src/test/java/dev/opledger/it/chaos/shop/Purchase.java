@@ -3,7 +3,7 @@ package dev.opledger.it.chaos.shop;
 import com.google.protobuf.ByteString;
 import com.google.protobuf.UnknownFieldSet;
 import com.google.protobuf.UnknownFieldSet.Field;
-import dev.opledger.it.support.Unchecked;
+import dev.opledger.fixtures.Unchecked;
 import io.grpc.MethodDescriptor;
 import io.grpc.MethodDescriptor.Marshaller;
 import java.io.InputStream;

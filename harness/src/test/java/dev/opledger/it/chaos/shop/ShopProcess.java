@@ -1,8 +1,8 @@
 package dev.opledger.it.chaos.shop;
 
-import dev.opledger.it.support.Leash;
-import dev.opledger.it.support.Ports;
-import dev.opledger.it.support.Waiting;
+import dev.opledger.fixtures.Leash;
+import dev.opledger.fixtures.Ports;
+import dev.opledger.fixtures.Waiting;
 import java.io.IOException;
 import java.lang.ProcessBuilder.Redirect;
 import java.nio.file.Files;

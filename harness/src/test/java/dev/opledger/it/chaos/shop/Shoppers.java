@@ -3,9 +3,9 @@ package dev.opledger.it.chaos.shop;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import com.google.protobuf.ByteString;
+import dev.opledger.fixtures.Exchange;
 import dev.opledger.it.chaos.shop.Purchase.Answer;
 import dev.opledger.it.chaos.shop.Purchase.Receipt;
-import dev.opledger.it.support.Exchange;
 import io.grpc.Channel;
 import java.util.ArrayList;
 import java.util.List;

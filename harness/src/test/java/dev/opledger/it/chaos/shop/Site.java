@@ -1,7 +1,7 @@
 package dev.opledger.it.chaos.shop;
 
-import dev.opledger.it.support.TestCluster;
-import dev.opledger.it.support.TestDatabase;
+import dev.opledger.fixtures.TestCluster;
+import dev.opledger.fixtures.TestDatabase;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;

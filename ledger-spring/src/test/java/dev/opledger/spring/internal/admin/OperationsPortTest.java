@@ -3,9 +3,9 @@ package dev.opledger.spring.internal.admin;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.TestCertificate;
 import dev.opledger.grpc.OperationsService;
-import dev.opledger.it.support.Exchange;
-import dev.opledger.it.support.TestCertificate;
 import dev.opledger.spring.shop.Order;
 import dev.opledger.spring.shop.Shop;
 import dev.opledger.spring.shop.ShopService;

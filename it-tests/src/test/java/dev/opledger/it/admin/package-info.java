@@ -1,2 +1,0 @@
-/** What operators do with steps, rejections, time filters and redaction. */
-package dev.opledger.it.admin;

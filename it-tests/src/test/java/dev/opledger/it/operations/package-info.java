@@ -1,2 +1,0 @@
-/** What operators and retrying clients rely on. */
-package dev.opledger.it.operations;

@@ -1,2 +1,0 @@
-/** The policy file, and what the proxy takes for the same request. */
-package dev.opledger.it.policy;

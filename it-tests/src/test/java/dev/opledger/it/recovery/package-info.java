@@ -1,2 +1,0 @@
-/** The background work under strain: the purge, reconcilers and health. */
-package dev.opledger.it.recovery;

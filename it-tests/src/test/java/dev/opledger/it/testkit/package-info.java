@@ -1,2 +1,0 @@
-/** The test kit, used as an application's tests would use it. */
-package dev.opledger.it.testkit;

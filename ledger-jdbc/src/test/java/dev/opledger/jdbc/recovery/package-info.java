@@ -1,0 +1,2 @@
+/** The background work under strain: the purge, reconcilers and health. */
+package dev.opledger.jdbc.recovery;

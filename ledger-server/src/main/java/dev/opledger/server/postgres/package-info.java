@@ -1,5 +1,0 @@
-/** The PostgreSQL server that the executable runs when it is given no database. Not library API. */
-@NullMarked
-package dev.opledger.server.postgres;
-
-import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,79 @@
+package dev.opledger.server.telemetry;
+
+import com.google.gson.Gson;
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+import dev.opledger.fixtures.Manual;
+import dev.opledger.fixtures.Unchecked;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.regex.Pattern;
+import org.snakeyaml.engine.v2.api.Load;
+import org.snakeyaml.engine.v2.api.LoadSettings;
+
+/** Reads the files of {@code deploy/}. */
+final class DeployFiles {
+  static final Path RULES = Manual.ROOT.resolve("deploy/prometheus/rules.yaml");
+
+  private DeployFiles() {}
+
+  static String read(String file) {
+    return Unchecked.get(() -> Files.readString(Manual.ROOT.resolve("deploy").resolve(file)));
+  }
+
+  static JsonObject pod() {
+    Object deployment =
+        new Load(LoadSettings.builder().build())
+            .loadAllFromString(read("kubernetes/sidecar.yaml"))
+            .iterator()
+            .next();
+    return new Gson()
+        .toJsonTree(deployment)
+        .getAsJsonObject()
+        .getAsJsonObject("spec")
+        .getAsJsonObject("template")
+        .getAsJsonObject("spec");
+  }
+
+  static JsonObject proxyContainer() {
+    return pod().getAsJsonArray("containers").get(0).getAsJsonObject();
+  }
+
+  static List<String> proxyArguments() {
+    return proxyContainer().getAsJsonArray("args").asList().stream()
+        .map(JsonElement::getAsString)
+        .toList();
+  }
+
+  static String probePath(String probe) {
+    return proxyContainer()
+        .getAsJsonObject(probe)
+        .getAsJsonObject("httpGet")
+        .get("path")
+        .getAsString();
+  }
+
+  static List<String> dashboardQueries() {
+    return JsonParser.parseString(read("grafana/dashboard.json"))
+        .getAsJsonObject()
+        .getAsJsonArray("panels")
+        .asList()
+        .stream()
+        .flatMap(panel -> panel.getAsJsonObject().getAsJsonArray("targets").asList().stream())
+        .map(target -> target.getAsJsonObject().get("expr").getAsString())
+        .toList();
+  }
+
+  static List<String> matches(String pattern, String text) {
+    return Pattern.compile(pattern).matcher(text).results().map(found -> found.group(1)).toList();
+  }
+
+  /** What is left of a query without its labels, ranges, functions and operators. */
+  static List<String> metricsOf(String query) {
+    String bare =
+        query.replaceAll("\\{.*?}|\\[.*?]|\\b(by|on) \\(.*?\\)|\\w+\\(|\\b(sum|max|and)\\b", " ");
+    return matches("\\b([a-z]\\w*)", bare);
+  }
+}
