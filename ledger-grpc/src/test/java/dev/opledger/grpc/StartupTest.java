@@ -53,13 +53,13 @@ class StartupTest {
     }
 
     assertThat(database.queryStrings("SELECT version FROM opledger.schema_version"))
-        .containsExactly("1");
+        .containsExactly("2");
   }
 
   @Test
   void newerSchemaIsRefused() {
     PostgresLedger.builder(database.url()).start().close();
-    database.execute("INSERT INTO opledger.schema_version (version) VALUES (99)");
+    database.execute("UPDATE opledger.schema_version SET version = 99");
 
     assertThatThrownBy(() -> PostgresLedger.builder(database.url()).start())
         .isInstanceOf(LedgerException.class)

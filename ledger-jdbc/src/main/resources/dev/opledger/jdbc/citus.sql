@@ -1,6 +1,5 @@
 -- Distributes opledger's tables by key hash. Run it with psql on the coordinator, outside a
--- transaction. Safe to run while instances serve, and to repeat. No instance of the first release
--- may be running.
+-- transaction. Safe to run while instances serve, and to repeat.
 DO $citus$
 BEGIN
   IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
@@ -37,9 +36,6 @@ BEGIN
     END
     $$;
     GRANT EXECUTE ON FUNCTION ${schema}.commit_in_two_phases() TO PUBLIC;
-
-    -- The first release cannot use distributed tables, and does not start on a version above 1.
-    INSERT INTO ${schema}.schema_version (version) VALUES (${distributed version});
   END IF;
 ${check}END
 $citus$;

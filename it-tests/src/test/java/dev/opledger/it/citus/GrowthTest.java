@@ -1,7 +1,6 @@
 package dev.opledger.it.citus;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.demo.v1.TransferRequest;
 import dev.opledger.fixtures.BankClient;
@@ -31,7 +30,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Follows the manual from the first release on one server to four workers, with calls running. */
+/** Follows the manual from the last release on one server to four workers, with calls running. */
 @Tag(Slow.TAG)
 class GrowthTest {
   private static final int CLIENTS = 4;
@@ -106,7 +105,6 @@ class GrowthTest {
     assertThat(rows).hasSize(4).allMatch(count -> Long.parseLong(count) <= 0.3 * receipts.size());
     assertThat(rows.stream().mapToInt(Integer::parseInt).sum()).isEqualTo(receipts.size());
     assertThat(database.queryLong("SELECT pg_relation_size('opledger.operation')")).isZero();
-    assertThatThrownBy(release::start).hasMessageContaining("format version 1001");
   }
 
   /** Calls go on while the script waits for a long reader, such as a backup. */

@@ -29,7 +29,7 @@ import java.util.concurrent.CountDownLatch;
  * Only for a format that is not yet released: a released dump is never written again.
  */
 public final class FormatDump {
-  static final String ROWS_FOLLOW = "\n-- The rows.\n";
+  private static final String ROWS_FOLLOW = "\n-- The rows.\n";
   static final Metadata.Key<String> NOTE = Headers.ascii("note");
   static final Command MESSAGE =
       Command.of(Effect.EXTERNAL, "billing", "bank.Consumer/Debit", "m1", "rent".getBytes(UTF_8));

@@ -2,92 +2,107 @@ package dev.opledger.it.format;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.Command;
 import dev.opledger.Ledger;
 import dev.opledger.Result;
 import dev.opledger.demo.v1.TransferResponse;
 import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestCitus;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.grpc.TestBank;
 import dev.opledger.internal.Engine;
 import dev.opledger.jdbc.PostgresLedger;
-import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
-import java.util.regex.MatchResult;
-import java.util.regex.Pattern;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.ValueSource;
+import org.junit.jupiter.params.provider.EnumSource;
 
 /** What {@link FormatDump} once stored means the same to the current code. */
 class StoredFormatTest {
-  private static final String UPGRADE_FOLLOWS = "\n-- Brings opledger's tables to revision";
-  private static final Pattern REVISION =
-      Pattern.compile("(?s)IF stored < \\d+ THEN EXECUTE .*?\\$revision\\$; END IF;");
-
-  /** Only released dumps are listed here. */
   @ParameterizedTest
-  @ValueSource(strings = "1")
-  void theMigrationsOfADumpAreNeverEdited(String version) throws IOException {
-    String released = dump(version).split(FormatDump.ROWS_FOLLOW, 2)[0];
-    String ddl = PostgresLedger.ddl("opledger");
-
-    assertThat(ddl)
-        .withFailMessage("V1.sql has been released. Undo the edit, and add a revision.")
-        .startsWith(released.split(UPGRADE_FOLLOWS, 2)[0]);
-    assertThat(REVISION.matcher(released).results().map(MatchResult::group))
-        .as("the released revisions, which must not be edited")
-        .allMatch(ddl::contains);
+  @EnumSource
+  void aDumpMigratesAndEveryStateKeepsItsMeaning(Dump dump) {
+    try (TestDatabase database = TestDatabase.create()) {
+      dump.load(database);
+      migrateAndReplay(dump, database);
+    }
   }
 
   @Test
-  void aStoredStepAndARedactionKeepTheirMeaning() throws IOException {
-    try (TestDatabase database = TestDatabase.create()) {
-      // The revision is not released and may still change, so only the dump's rows are used.
-      database.execute(
-          PostgresLedger.ddl("opledger") + dump("1-r2").split(FormatDump.ROWS_FOLLOW, 2)[1]);
-      try (TestBank bank = TestBank.on(database).start()) {
-        assertThat(replay(bank, FormatDump.erased()).response()).isEmpty();
-        assertThat(Engine.of(bank.ledger()).inspection().stats().unfinished()).isOne();
-
-        Ledger.Block handler = attempt -> attempt.step("charge", step -> "ch_2".getBytes(UTF_8));
-        Result.Applied order = (Result.Applied) bank.ledger().runOnce(FormatDump.ORDER, handler);
-        assertThat(order.response()).contains("ch_1".getBytes(UTF_8));
-      }
+  @Tag(Slow.TAG)
+  void soDoesOneThatItsReleaseDistributed() {
+    try (TestCitus citus = TestCitus.create(2);
+        TestDatabase database = citus.createDatabase()) {
+      Dump.FORMAT_1_R2.loadDistributed(database);
+      migrateAndReplay(Dump.FORMAT_1_R2, database);
     }
   }
 
   @ParameterizedTest
-  @ValueSource(strings = "1")
-  void aDumpOpensAndEveryStateKeepsItsMeaning(String version) throws IOException {
-    try (TestDatabase database = TestDatabase.create()) {
-      database.execute(dump(version));
-      // The dump's instance is long dead, whatever this machine's clock says.
-      database.execute("UPDATE opledger.lease SET expire_time = 'epoch'");
-      assertThat(database.queryStrings("SELECT DISTINCT state FROM opledger.operation"))
-          .containsExactlyInAnyOrder(
-              "IN_PROGRESS", "COMMITTED", "REJECTED", "RELEASED", "COMPLETION_UNKNOWN");
+  @EnumSource
+  @Tag(Slow.TAG)
+  void soDoesOneThatIsDistributedNow(Dump dump) {
+    try (TestCitus citus = TestCitus.create(2);
+        TestDatabase database = citus.createDatabase()) {
+      dump.load(database);
+      TestCitus.psql(database, PostgresLedger.citusDdl("opledger"));
+      migrateAndReplay(dump, database);
+    }
+  }
 
-      try (TestBank bank =
-          TestBank.on(database).ledger(ledger -> ledger.lease(Duration.ofSeconds(2))).start()) {
-        checkCallsAreReplayed(bank);
-        checkCommandsAreReplayed(bank);
-        assertThat(bank.payout("unknown").join().verdict()).isEqualTo("COMPLETION_UNKNOWN");
-        Waiting.until(() -> bank.states("running-payout").equals(List.of("COMPLETION_UNKNOWN")));
-        Waiting.until(() -> bank.states("running-transfer").equals(List.of("RELEASED")));
-        assertThat(bank.payout("running-payout").join().verdict()).isEqualTo("COMPLETION_UNKNOWN");
-        assertThat(bank.starts).hasValue(0);
+  private static void migrateAndReplay(Dump dump, TestDatabase database) {
+    assertThat(database.queryStrings("SELECT DISTINCT state FROM opledger.operation"))
+        .containsExactlyInAnyOrder(
+            "IN_PROGRESS", "COMMITTED", "REJECTED", "RELEASED", "COMPLETION_UNKNOWN");
+    List<String> rows = database.queryStrings(Dump.ROWS);
 
-        assertThat(bank.transfer("released").join().verdict()).isEqualTo("OK");
-        assertThat(bank.transfer("running-transfer").join().verdict()).isEqualTo("OK");
-        assertThat(bank.debits()).hasSize(2);
+    // Within its first lease an instance sweeps nothing.
+    PostgresLedger.builder(database.url()).lease(Duration.ofHours(1)).start().close();
+
+    assertThat(database.queryStrings("SELECT version FROM opledger.schema_version"))
+        .containsExactly("2");
+    assertThat(database.queryStrings(Dump.ROWS)).isEqualTo(rows);
+    try (TestBank bank =
+        TestBank.on(database).ledger(ledger -> ledger.lease(Duration.ofSeconds(2))).start()) {
+      checkCallsAreReplayed(bank);
+      checkCommandsAreReplayed(bank);
+      checkOpenOperationsAreRecovered(bank);
+      if (dump != Dump.FORMAT_1) {
+        checkStepAndRedaction(bank);
       }
     }
+    assertThatThrownBy(
+            () ->
+                database.execute(
+                    "UPDATE opledger.operation SET attempt = 9 WHERE state = 'COMMITTED'"))
+        .hasMessageContaining("cannot be changed");
+  }
+
+  private static void checkOpenOperationsAreRecovered(TestBank bank) {
+    assertThat(bank.payout("unknown").join().verdict()).isEqualTo("COMPLETION_UNKNOWN");
+    Waiting.until(() -> bank.states("running-payout").equals(List.of("COMPLETION_UNKNOWN")));
+    Waiting.until(() -> bank.states("running-transfer").equals(List.of("RELEASED")));
+    assertThat(bank.payout("running-payout").join().verdict()).isEqualTo("COMPLETION_UNKNOWN");
+    assertThat(bank.starts).hasValue(0);
+
+    assertThat(bank.transfer("released").join().verdict()).isEqualTo("OK");
+    assertThat(bank.transfer("running-transfer").join().verdict()).isEqualTo("OK");
+    assertThat(bank.debits()).hasSize(2);
+  }
+
+  private static void checkStepAndRedaction(TestBank bank) {
+    assertThat(replay(bank, FormatDump.erased()).response()).isEmpty();
+    assertThat(Engine.of(bank.ledger()).inspection().stats().unfinished()).isOne();
+
+    Ledger.Block handler = attempt -> attempt.step("charge", step -> "ch_2".getBytes(UTF_8));
+    Result.Applied order = (Result.Applied) bank.ledger().runOnce(FormatDump.ORDER, handler);
+    assertThat(order.response()).contains("ch_1".getBytes(UTF_8));
   }
 
   private static void checkCallsAreReplayed(TestBank bank) {
@@ -112,9 +127,5 @@ class StoredFormatTest {
 
   private static Result.Applied replay(TestBank bank, Command command) {
     return (Result.Applied) bank.ledger().runOnce(command, attempt -> "again".getBytes(UTF_8));
-  }
-
-  private static String dump(String version) throws IOException {
-    return Files.readString(Path.of("dumps", "format-" + version + ".sql"));
   }
 }

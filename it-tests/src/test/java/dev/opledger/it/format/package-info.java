@@ -1,2 +1,2 @@
-/** Dumps of each storage format, and the test that opens them. */
+/** A ledger in each released storage format, and its upgrade to today's. */
 package dev.opledger.it.format;

@@ -129,11 +129,13 @@ class PolicyTest {
   @Test
   void whatTheReleaseTakesForTheSameRequestStillMatchesInBothDirections() {
     ByteString rest = meta("r1", "p1").concat(detail("shop.Order", labels("y", "x")));
-    try (ServerProcess release =
-        Calls.proxy(database, upstream.address()).jar(Release.jar()).start()) {
+    try (TestDatabase old = TestDatabase.create();
+        ServerProcess release = Calls.proxy(old, upstream.address()).jar(Release.jar()).start();
+        ServerProcess upgraded =
+            Calls.proxy(old, upstream.address(), Shop.policy(POLICY)).start()) {
       for (String method : List.of(PLAIN, IGNORING)) {
-        for (ServerProcess first : List.of(release, proxy)) {
-          ServerProcess second = first == release ? proxy : release;
+        for (ServerProcess first : List.of(release, upgraded)) {
+          ServerProcess second = first == release ? upgraded : release;
           String shared = newKey();
 
           assertThat(send(first, method, shared, labels("b", "c", "a"), rest)).isEqualTo("OK");

@@ -7,7 +7,6 @@ import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.sql.SQLWarning;
 import java.sql.Statement;
-import java.time.Duration;
 import java.util.Locale;
 import java.util.regex.Pattern;
 import org.slf4j.Logger;
@@ -17,12 +16,8 @@ import org.slf4j.LoggerFactory;
 public record Schema(String name) {
   private static final Logger log = LoggerFactory.getLogger(Schema.class);
   private static final Pattern NAME = Pattern.compile("[a-z_][a-z0-9_]{0,62}");
-  private static final Duration UPGRADE_PATIENCE = Duration.ofMinutes(5);
   private static final String INSUFFICIENT_PRIVILEGE = "42501";
   private static final String CREATE_SCHEMA = "CREATE SCHEMA IF NOT EXISTS ${schema};\n\n";
-
-  /** Revision 0 is the first release's, and version 0 means that there are no tables. */
-  private record Stored(int version, int revision) {}
 
   /** The name is all that is ever spliced into SQL, so it must be a plain identifier. */
   public Schema {
@@ -39,12 +34,12 @@ public record Schema(String name) {
 
   /** The script that takes an empty database to the current format. */
   public String ddl() {
-    return qualify(CREATE_SCHEMA) + tables();
+    return qualify(CREATE_SCHEMA + Scripts.create());
   }
 
-  /** The script that takes the tables of any earlier release to the current revision. */
+  /** The script that takes the tables of any earlier release to the current format. */
   public String upgradeDdl() {
-    return qualify(Scripts.upgrade(UPGRADE_PATIENCE));
+    return qualify(Scripts.upgrade());
   }
 
   /** The script that takes any ledger, or an empty database, to tables that Citus distributes. */
@@ -69,14 +64,9 @@ public record Schema(String name) {
     }
   }
 
-  private String tables() {
-    return qualify(Scripts.create()) + "\n" + upgradeDdl();
-  }
-
   /**
    * Checks the stored format and, if allowed, brings it up to date. Instances that start together
-   * take turns, and all changes commit together or not at all. A later revision than this code's is
-   * accepted, so that an upgrade can be rolled back.
+   * take turns, and all changes commit together or not at all.
    */
   public void prepare(Connection connection, boolean migrate) throws SQLException {
     connection.setAutoCommit(false);
@@ -84,19 +74,19 @@ public record Schema(String name) {
       // The version must be read afresh once the lock is ours.
       statement.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED");
       statement.execute("SELECT " + Scripts.TAKE_TURN);
-      Stored stored = stored(connection, statement);
-      if (stored.version() > Scripts.VERSION) {
+      int stored = storedVersion(connection, statement);
+      if (stored > Scripts.VERSION) {
         throw new LedgerException(
-            "schema %s has format version %d, newer than the %d that this opledger knows; upgrade it"
-                .formatted(name, stored.version(), Scripts.VERSION),
+            "schema %s has format version %s, newer than the %s that this opledger knows; upgrade it"
+                .formatted(name, stored, Scripts.VERSION),
             null);
       }
-      if (stored.version() == 0) {
+      if (stored == 0) {
         create(connection, statement, migrate);
       }
       connection.commit();
-      if (stored.version() > 0 && stored.revision() < Scripts.REVISION) {
-        upgrade(statement, stored.revision(), migrate);
+      if (stored > 0 && stored < Scripts.VERSION) {
+        upgrade(statement, stored, migrate);
       }
     }
     connection.setAutoCommit(true);
@@ -106,28 +96,29 @@ public record Schema(String name) {
       throws SQLException {
     if (!migrate) {
       throw new LedgerException(
-          "schema %s has format version 0, but %d is needed".formatted(name, Scripts.VERSION)
+          "schema %s has format version 0, but %s is needed".formatted(name, Scripts.VERSION)
               + "; apply what `opledger schema --schema %s` prints".formatted(name),
           null);
     }
     // CREATE SCHEMA IF NOT EXISTS needs a right on the database even when the schema exists.
     boolean exists = exists(connection, "SELECT FROM pg_namespace WHERE nspname = ?");
-    statement.execute(exists ? tables() : ddl());
+    statement.execute(exists ? qualify(Scripts.create()) : ddl());
   }
 
   private void upgrade(Statement statement, int stored, boolean migrate) throws SQLException {
     String behind =
-        "schema %s is at revision %d, but %d is needed".formatted(name, stored, Scripts.REVISION);
+        "schema %s has format version %s, but %s is needed"
+            .formatted(name, stored, Scripts.VERSION);
     String advice =
         "have its owner apply what `opledger schema --upgrade --schema %s` prints".formatted(name);
     if (!migrate) {
       throw new LedgerException(behind + "; " + advice, null);
     }
     log.info(
-        "Upgrading schema {} from revision {} to {}; this waits for backups and long transactions",
+        "Upgrading schema {} from format {} to {}; this waits for backups and long transactions",
         name,
         stored,
-        Scripts.REVISION);
+        Scripts.VERSION);
     try {
       // The COMMIT goes with it: if this process froze before sending one, every call would stop.
       statement.execute(
@@ -142,18 +133,16 @@ public record Schema(String name) {
     }
   }
 
-  private Stored stored(Connection connection, Statement statement) throws SQLException {
+  /** Zero if there are no tables. */
+  private int storedVersion(Connection connection, Statement statement) throws SQLException {
     if (!exists(
         connection,
         "SELECT FROM pg_tables WHERE schemaname = ? AND tablename = 'schema_version'")) {
-      return new Stored(0, 0);
+      return 0;
     }
-    String query =
-        "SELECT max(version), %s FROM ${schema}.schema_version v WHERE version <> %d"
-            .formatted(Scripts.STORED_REVISION, Scripts.DISTRIBUTED_VERSION);
-    try (ResultSet row = statement.executeQuery(qualify(query))) {
+    try (ResultSet row = statement.executeQuery(qualify(Scripts.STORED_VERSION))) {
       row.next();
-      return new Stored(row.getInt(1), row.getInt(2));
+      return row.getInt(1);
     }
   }
 

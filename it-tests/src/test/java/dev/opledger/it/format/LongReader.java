@@ -1,4 +1,4 @@
-package dev.opledger.it.release;
+package dev.opledger.it.format;
 
 import dev.opledger.fixtures.TestDatabase;
 import java.sql.Connection;

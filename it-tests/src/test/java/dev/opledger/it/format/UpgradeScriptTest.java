@@ -1,4 +1,4 @@
-package dev.opledger.it.release;
+package dev.opledger.it.format;
 
 import static dev.opledger.grpc.internal.admin.Rig.finding;
 import static dev.opledger.grpc.internal.admin.Rig.get;
@@ -6,7 +6,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.LedgerException;
-import dev.opledger.fixtures.Manual;
 import dev.opledger.fixtures.ServerProcess;
 import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
@@ -17,9 +16,6 @@ import dev.opledger.internal.model.State;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.v1.OperationsGrpc.OperationsBlockingStub;
 import dev.opledger.v1.RedactOperationsRequest;
-import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.sql.Connection;
 import java.sql.ResultSet;
 import java.sql.SQLException;
@@ -32,41 +28,25 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.AutoClose;
-import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedClass;
+import org.junit.jupiter.params.provider.EnumSource;
 import org.postgresql.PGConnection;
 
-/**
- * The upgrade of the first release's tables, as an instance runs it and as a team's own tool does.
- */
-@Tag(Slow.TAG)
+/** The upgrade of each release's tables, as an instance runs it and as a team's own tool does. */
+@ParameterizedClass
+@EnumSource
 class UpgradeScriptTest {
   private static final String UPGRADE = PostgresLedger.upgradeDdl("opledger");
-
-  /** Every column, index, constraint, trigger and function of the ledger's. */
-  private static final String DEFINITIONS =
-      """
-      SELECT concat_ws(' ', table_name, ordinal_position, column_name, udt_name, collation_name)
-      FROM information_schema.columns WHERE table_schema = 'opledger'
-      UNION SELECT indexdef FROM pg_indexes WHERE schemaname = 'opledger'
-      UNION SELECT pg_get_triggerdef(oid) FROM pg_trigger
-      UNION SELECT pg_get_constraintdef(oid) FROM pg_constraint
-        WHERE connamespace = 'opledger'::regnamespace
-      UNION SELECT concat(pg_get_functiondef(oid), proacl) FROM pg_proc
-        WHERE pronamespace = 'opledger'::regnamespace
-      UNION SELECT (to_jsonb(v) - 'apply_time')::text FROM opledger.schema_version v
-      ORDER BY 1
-      """;
 
   @AutoClose private final TestDatabase database = TestDatabase.create();
 
   @AutoClose("shutdownNow")
   private final ExecutorService threads = Executors.newCachedThreadPool();
 
-  @BeforeEach
-  void loadTheFirstReleasesDump() throws IOException {
-    database.execute(Files.readString(Path.of("dumps", "format-1.sql")));
+  UpgradeScriptTest(Dump dump) {
+    dump.load(database);
   }
 
   @Test
@@ -75,7 +55,8 @@ class UpgradeScriptTest {
       fresh.execute(PostgresLedger.ddl("opledger"));
       for (int run = 0; run < 2; run++) {
         database.execute(UPGRADE);
-        assertThat(database.queryStrings(DEFINITIONS)).isEqualTo(fresh.queryStrings(DEFINITIONS));
+        assertThat(database.queryStrings(Dump.DEFINITIONS))
+            .isEqualTo(fresh.queryStrings(Dump.DEFINITIONS));
       }
     }
   }
@@ -112,7 +93,7 @@ class UpgradeScriptTest {
                 database.queryLong(
                         "SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'opledger.operation'::regclass")
                     > 0);
-        // The first release starts by taking this lock.
+        // An instance starts by taking this lock.
         database.execute(
             """
             SET lock_timeout = '20s';
@@ -129,14 +110,14 @@ class UpgradeScriptTest {
 
   @Test
   void itGivesUpWithNothingChangedAndNamesWhoIsInTheWay() throws SQLException {
-    List<String> before = database.queryStrings(DEFINITIONS);
+    List<String> before = database.queryStrings(Dump.DEFINITIONS);
     try (Connection reader = holding("SELECT FROM opledger.operation")) {
       assertThatThrownBy(() -> database.execute(UPGRADE.replace("'300 seconds'", "'0 seconds'")))
           .rootCause()
           .hasMessageContaining("the upgrade changed nothing")
           .hasMessageContaining("" + reader.unwrap(PGConnection.class).getBackendPID());
     }
-    assertThat(database.queryStrings(DEFINITIONS)).isEqualTo(before);
+    assertThat(database.queryStrings(Dump.DEFINITIONS)).isEqualTo(before);
   }
 
   @Test
@@ -157,20 +138,34 @@ class UpgradeScriptTest {
       start.get();
     }
     assertThat(database.queryStrings("SELECT version FROM opledger.schema_version"))
-        .containsExactly("1");
+        .containsExactly("2");
   }
 
   @Test
-  void aLaterRevisionIsAcceptedAndLeftAlone() {
-    database.execute(UPGRADE + "UPDATE opledger.schema_version SET revision = 99;" + UPGRADE);
+  void aLaterFormatIsLeftAlone() {
+    database.execute(UPGRADE + "UPDATE opledger.schema_version SET version = 99;" + UPGRADE);
 
-    PostgresLedger.builder(database.url()).migrate(false).start().close();
-
-    assertThat(database.queryLong("SELECT revision FROM opledger.schema_version")).isEqualTo(99);
+    assertThat(database.queryLong("SELECT version FROM opledger.schema_version")).isEqualTo(99);
   }
 
   @Test
-  void aRoleWithTheFirstReleasesGrantsIsToldWhatToApplyAndThenNeedsNoMore() throws Exception {
+  void anUpstreamKeepsItsGrantAndNobodyElseGainsOne() {
+    String role = "shop_" + database.name();
+    database.execute("CREATE ROLE " + role);
+    database.execute("GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA opledger TO " + role);
+    String mayComplete =
+        "SELECT FROM pg_proc WHERE proname = 'complete' AND has_function_privilege(?, oid, 'EXECUTE')";
+    int before = database.queryRows(mayComplete, role).size();
+
+    database.execute(UPGRADE);
+
+    assertThat(database.queryRows(mayComplete, role)).hasSize(before);
+    assertThat(database.queryRows(mayComplete, "public")).isEmpty();
+  }
+
+  @Test
+  @Tag(Slow.TAG)
+  void aRoleWithItsOldGrantsIsToldWhatToApplyAndThenNeedsNoMore() throws Exception {
     String role = "app_" + UUID.randomUUID().toString().replace("-", "");
     database.execute(
         """
@@ -209,32 +204,11 @@ class UpgradeScriptTest {
   }
 
   @Test
-  void theManualsCleanUpTakesOnlyStepsThatHaveNoParent() {
-    database.execute(UPGRADE);
-    StoredOrder.claim(database, "kept").step("charge", State.COMMITTED);
-    StoredOrder.claim(database, "purged").step("charge", State.COMMITTED);
-    database.execute(
-        "DELETE FROM opledger.operation WHERE caller = sha256('purged') AND parent_method IS NULL");
-
-    database.execute(Manual.block("docs/upgrading.md", "sql", "DELETE"));
-
-    for (String table : List.of("operation", "event")) {
-      assertThat(
-              database.queryStrings(
-                  "SELECT caller = sha256('kept') FROM opledger."
-                      + table
-                      + " WHERE method LIKE '%#charge'"))
-          .containsExactly("t");
-    }
-  }
-
-  @Test
   void aFailedUpgradeLeavesTheApplicationsPoolUsable() throws SQLException {
-    database.execute("ALTER TABLE opledger.operation ADD COLUMN parent_method integer");
+    database.execute("ALTER TABLE opledger.operation RENAME cause TO reason");
     DataSource pool = database.pool(1);
 
-    assertThatThrownBy(() -> PostgresLedger.builder(pool).start())
-        .hasMessageContaining("parent_method");
+    assertThatThrownBy(() -> PostgresLedger.builder(pool).start()).hasMessageContaining("cause");
 
     try (Connection connection = pool.getConnection();
         Statement statement = connection.createStatement()) {

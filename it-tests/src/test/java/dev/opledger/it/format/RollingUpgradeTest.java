@@ -1,19 +1,16 @@
-package dev.opledger.it.release;
+package dev.opledger.it.format;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.fixtures.Exchange;
 import dev.opledger.fixtures.Release;
 import dev.opledger.fixtures.ServerProcess;
 import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestCitus;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Unchecked;
 import dev.opledger.fixtures.Waiting;
-import dev.opledger.grpc.internal.admin.StoredOrder;
-import dev.opledger.internal.model.State;
-import dev.opledger.v1.Operation;
-import dev.opledger.v1.RedactOperationsRequest;
-import dev.opledger.v1.ResolveOperationRequest;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.sql.SQLException;
@@ -32,9 +29,10 @@ import org.junit.jupiter.api.TestMethodOrder;
 import org.junit.jupiter.api.io.TempDir;
 
 /**
- * An upgrade, one instance at a time. Two instances of the release serve first: one owns the
- * tables, and one has only the rights that it was granted before the upgrade. The working tree then
- * joins them, and migrates the database if it has anything to migrate.
+ * Instances of the last release that keep running through the migration give no wrong answer. Two
+ * of them serve first: one owns the tables, and one has only the rights that it was granted before.
+ * The working tree then joins them, and migrates the database. On Citus the release has distributed
+ * it.
  */
 @TestMethodOrder(MethodOrderer.OrderAnnotation.class)
 @Tag(Slow.TAG)
@@ -43,6 +41,7 @@ class RollingUpgradeTest {
   private static final int ROUNDS = 20;
 
   @TempDir private static Path sharedPayoutLog;
+  @AutoClose private static TestCitus citus;
   @AutoClose private static TestDatabase database;
   @AutoClose private static Demo release;
   @AutoClose private static Demo restrictedRelease;
@@ -55,11 +54,20 @@ class RollingUpgradeTest {
   @BeforeAll
   static void startTheRelease() {
     Path jar = Release.jar();
-    database = TestDatabase.create();
+    if (TestCitus.isAvailable()) {
+      citus = TestCitus.create(2);
+      database = citus.createDatabase();
+      Dump.FORMAT_1_R2.loadDistributed(database);
+    } else {
+      database = TestDatabase.create();
+    }
+    database.execute("CREATE ROLE release_app LOGIN PASSWORD 'app'");
+    if (citus != null) {
+      database.execute("INSERT INTO pg_dist_authinfo VALUES (0, 'release_app', 'password=app')");
+    }
     release = Demo.of("the release", demo(database.url()).jar(jar).start());
     database.execute(
         """
-        CREATE ROLE release_app LOGIN PASSWORD 'app';
         GRANT USAGE ON SCHEMA opledger, bank TO release_app;
         GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA opledger, bank TO release_app
         """);
@@ -146,83 +154,12 @@ class RollingUpgradeTest {
   }
 
   @Test
-  void everyVersionTakesARedactedOperationAsDone() {
-    Exchange<?> paid = release.payout("erased", 1, 0).join();
-    Exchange<?> refused = release.payout("erased refusal", 0, 0).join();
-    for (Exchange<?> stored : List.of(paid, refused)) {
-      var erasure =
-          RedactOperationsRequest.newBuilder().setId(stored.operationId()).setReason("asked");
-      assertThat(workingTree().operations().redactOperations(erasure.build()).getRedacted())
-          .isOne();
+  void releaseCannotStartOnTheNewTables() {
+    workingTree();
+
+    try (ServerProcess again = demo(database.url()).jar(Release.jar()).launch()) {
+      assertThatThrownBy(again::awaitReady).hasMessageContaining("format version 2, newer than");
     }
-
-    for (Demo demo : instances()) {
-      assertThat(demo.payout("erased", 1, 0).join().verdict())
-          .isEqualTo("APPLIED_WITHOUT_RESPONSE");
-      Exchange<?> retry = demo.payout("erased refusal", 0, 0).join();
-      assertThat(retry.verdict()).isEqualTo("INVALID_ARGUMENT");
-      assertThat(retry.status().getDescription()).isNull();
-      assertThat(demo.operation(paid.operationId()).getCause()).isEqualTo("redacted: asked");
-    }
-    assertThat(payouts("erased")).isOne();
-  }
-
-  @Test
-  @Order(Integer.MAX_VALUE)
-  void releaseStartsAgainAfterTheUpgradeAndRecoversWhatItLeftRunning() {
-    Exchange<?> stored = workingTree().transfer("before the rollback", 1).join();
-    var unused = restrictedRelease.payout("cut short", 1, 30_000);
-    Waiting.until(() -> payouts("cut short") == 1);
-    instances().forEach(Demo::close);
-
-    try (ServerProcess owner = demo(database.url()).jar(Release.jar()).launch();
-        ServerProcess restricted = restricted().launch()) {
-      Demo checking = Demo.of("the restarted release with no DDL rights", restricted.awaitReady());
-      Demo migrating = Demo.of("the restarted release", owner.awaitReady());
-      for (Demo restarted : List.of(checking, migrating)) {
-        assertReplays(stored, restarted.transfer("before the rollback", 1).join());
-        assertThat(restarted.transfer("new on " + restarted, 1).join().verdict()).isEqualTo("OK");
-      }
-      migrating.close();
-
-      // A sweep and a finding fire triggers that a plain call does not, here with the old grants.
-      Waiting.until(() -> !retryOfCutShort(checking).verdict().equals("IN_PROGRESS"));
-      Exchange<?> unknown = retryOfCutShort(checking);
-      assertThat(unknown.verdict()).isEqualTo("COMPLETION_UNKNOWN");
-      Operation operation = checking.operation(unknown.operationId());
-      checking
-          .operations()
-          .resolveOperation(
-              ResolveOperationRequest.newBuilder()
-                  .setId(operation.getId())
-                  .setEtag(operation.getEtag())
-                  .setFinding(ResolveOperationRequest.Finding.APPLIED)
-                  .setEvidence("it is in the payout log")
-                  .build());
-      assertThat(retryOfCutShort(checking).verdict()).isEqualTo("APPLIED_WITHOUT_RESPONSE");
-      assertThat(payouts("cut short")).isOne();
-
-      assertKeepsAnUnfinishedOperationThatItSweeps(checking);
-    }
-  }
-
-  /** Two attempts run out of time. The one with no step shows when the purge has come by. */
-  private static void assertKeepsAnUnfinishedOperationThatItSweeps(Demo onlyInstance) {
-    StoredOrder charged = StoredOrder.claim(database, "zoe").step("charge", State.COMMITTED);
-    StoredOrder.claim(database, "zoe");
-    database.execute(
-        "UPDATE opledger.operation SET deadline = now(), retention_millis = 1"
-            + " WHERE method = ?",
-        StoredOrder.METHOD);
-
-    String parents = "SELECT count(*) FROM opledger.operation WHERE method = ?";
-    Waiting.until(() -> database.queryLong(parents, StoredOrder.METHOD) < 2);
-
-    assertThat(onlyInstance.operation(charged.id()).getState()).isEqualTo(Operation.State.RELEASED);
-  }
-
-  private static Exchange<?> retryOfCutShort(Demo demo) {
-    return demo.payout("cut short", 1, 30_000).join();
   }
 
   private static void assertEachReplays(String name, String verdict, Call call) {

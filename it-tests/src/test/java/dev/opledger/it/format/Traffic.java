@@ -1,4 +1,4 @@
-package dev.opledger.it.release;
+package dev.opledger.it.format;
 
 import static org.assertj.core.api.Assertions.assertThat;
 

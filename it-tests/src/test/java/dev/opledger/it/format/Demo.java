@@ -1,4 +1,4 @@
-package dev.opledger.it.release;
+package dev.opledger.it.format;
 
 import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.demo.v1.PayoutRequest;
