@@ -49,34 +49,6 @@ final class AdminClient implements AutoCloseable {
     } while (!token.isEmpty() && left > 0);
   }
 
-  /**
-   * The first release ignores the fields that it does not know. It would list what a filter should
-   * have left out, and record a finding that was only to be checked. So it alone accepts a parent
-   * that is not an id.
-   */
-  boolean isFirstRelease() {
-    try {
-      call()
-          .listOperations(
-              ListOperationsRequest.newBuilder().setParentId("?").setPageSize(1).build());
-      return true;
-    } catch (StatusRuntimeException e) {
-      if (e.getStatus().getCode() != Status.Code.INVALID_ARGUMENT) {
-        throw e;
-      }
-      return false;
-    }
-  }
-
-  void requireUpgraded(String feature) {
-    if (isFirstRelease()) {
-      throw Failure.failed(
-          "This instance runs the first release, which cannot "
-              + feature
-              + "; point --admin at an upgraded one");
-    }
-  }
-
   static String describe(StatusRuntimeException failure) {
     Status status = failure.getStatus();
     String text =

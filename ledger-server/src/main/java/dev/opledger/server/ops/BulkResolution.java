@@ -29,7 +29,6 @@ final class BulkResolution {
   int run(FindingsFile file, boolean dryRun) {
     file.mistakes().forEach(terminal::note);
     requireWellFormed(file.mistakes().size());
-    admin.requireUpgraded("check a finding without recording it");
     List<Line> accepted = send(file.findings(), true);
     requireWellFormed(malformed);
     if (!dryRun) {

@@ -38,12 +38,10 @@ final class GetCommand implements Callable<Integer> {
     Operation operation =
         admin.call().getOperation(GetOperationRequest.newBuilder().setId(id).build());
     List<Operation> steps = new ArrayList<>();
-    if (!admin.isFirstRelease()) {
-      admin.list(
-          ListOperationsRequest.newBuilder().setParentId(operation.getId()),
-          Long.MAX_VALUE,
-          steps::addAll);
-    }
+    admin.list(
+        ListOperationsRequest.newBuilder().setParentId(operation.getId()),
+        Long.MAX_VALUE,
+        steps::addAll);
     if (json) {
       terminal.line(Terminal.json(operation));
       steps.forEach(step -> terminal.line(Terminal.json(step)));

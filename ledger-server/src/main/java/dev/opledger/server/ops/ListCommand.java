@@ -87,9 +87,6 @@ final class ListCommand implements Callable<Integer> {
     if (limit != null && limit < 1) {
       throw Failure.malformed("--limit must be at least 1");
     }
-    if (since != null || until != null || parent != null || unfinished) {
-      admin.requireUpgraded("filter by --since, --until, --parent or --unfinished");
-    }
     admin.list(
         filter(),
         limit == null ? Long.MAX_VALUE : limit,

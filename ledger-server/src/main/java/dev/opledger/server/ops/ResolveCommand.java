@@ -94,11 +94,7 @@ final class ResolveCommand implements Callable<Integer> {
       }
       return new BulkResolution(admin, terminal).run(FindingsFile.read(from), dryRun);
     }
-    ResolveOperationRequest request = request();
-    if (dryRun) {
-      admin.requireUpgraded("check a finding without recording it");
-    }
-    Operation operation = admin.call().resolveOperation(request);
+    Operation operation = admin.call().resolveOperation(request());
     terminal.line(
         dryRun
             ? "The finding would be accepted. Nothing was changed."

@@ -42,13 +42,10 @@ final class StatsCommand implements Callable<Integer> {
         ListOperationsRequest.newBuilder().setState(Operation.State.COMPLETION_UNKNOWN),
         Long.MAX_VALUE,
         page -> page.forEach(this::add));
-    // The first release counts none, and would ignore the filter.
-    if (stats.getUnfinished() > 0) {
-      admin.list(
-          ListOperationsRequest.newBuilder().setUnfinished(true),
-          Long.MAX_VALUE,
-          page -> page.forEach(this::add));
-    }
+    admin.list(
+        ListOperationsRequest.newBuilder().setUnfinished(true),
+        Long.MAX_VALUE,
+        page -> page.forEach(this::add));
     terminal.line(
         "Unknown: %s  Unfinished: %s  In progress: %s  Live instances: %s"
             .formatted(

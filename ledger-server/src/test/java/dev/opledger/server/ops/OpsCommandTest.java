@@ -5,7 +5,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.google.protobuf.util.JsonFormat;
 import dev.opledger.fixtures.BankClient;
-import dev.opledger.fixtures.Release;
 import dev.opledger.fixtures.ServerProcess;
 import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
@@ -239,38 +238,6 @@ class OpsCommandTest {
             .launch()) {
       assertThat(list.awaitExit()).as(list.output()).isZero();
       assertThat(list.output()).contains("café").hasLineCount(2);
-    }
-  }
-
-  @Test
-  void theFirstReleaseIsNeverAskedForADryRunThatItWouldRecord() throws IOException {
-    database.assumeOneServer();
-    try (ServerProcess release =
-        ServerProcess.builder("serve", "--db", database.url()).jar(Release.jar()).start()) {
-      StoredOrder order = unknown("timeout", "1 minute");
-      String id = order.id("charge");
-      int port = release.adminPort();
-
-      for (Ops run :
-          List.of(
-              Ops.run(port, "resolve", "--dry-run", "--from", file(finding(order))),
-              Ops.run(
-                  port,
-                  "resolve",
-                  "--dry-run",
-                  id,
-                  "--etag",
-                  get(id).getEtag(),
-                  "--finding",
-                  "applied",
-                  "--evidence",
-                  "seen"),
-              Ops.run(port, "list", "--since", "1h"))) {
-        assertThat(state(order)).isEqualTo("COMPLETION_UNKNOWN");
-        assertThat(run.failure(1)).contains("first release");
-      }
-      assertThat(Ops.run(port, "get", id).output()).contains("timeout").doesNotContain("Steps");
-      assertThat(Ops.run(port, "stats").output()).contains("timeout");
     }
   }
 

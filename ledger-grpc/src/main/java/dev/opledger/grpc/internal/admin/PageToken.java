@@ -63,16 +63,16 @@ final class PageToken {
 
   private static byte[] checksum(byte[] token, Filter filter) {
     String listing =
-        "%s %s %s %s".formatted(filter.keyHash(), filter.caller(), filter.state(), filter.method());
-    // Left out when unused, so that a listing can move between this version and the first release.
-    if (filter.start() != null
-        || filter.end() != null
-        || filter.parent() != null
-        || filter.unfinished()) {
-      listing +=
-          " %s %s %s %s"
-              .formatted(filter.start(), filter.end(), filter.parent(), filter.unfinished());
-    }
+        "%s %s %s %s %s %s %s %s"
+            .formatted(
+                filter.keyHash(),
+                filter.caller(),
+                filter.state(),
+                filter.method(),
+                filter.start(),
+                filter.end(),
+                filter.parent(),
+                filter.unfinished());
     Hash hash =
         Hash.sha256(
             Arrays.copyOfRange(token, CHECKSUM_BYTES, token.length), listing.getBytes(UTF_8));
