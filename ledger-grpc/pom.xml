@@ -133,13 +133,6 @@
           <scope>test</scope>
         </dependency>
         <dependency>
-          <groupId>dev.opledger</groupId>
-          <artifactId>ledger-jdbc</artifactId>
-          <version>${project.version}</version>
-          <type>test-jar</type>
-          <scope>test</scope>
-        </dependency>
-        <dependency>
           <groupId>org.slf4j</groupId>
           <artifactId>slf4j-simple</artifactId>
           <scope>test</scope>

@@ -116,7 +116,7 @@
       </dependencies>
       <build>
         <plugins>
-          <!-- The tests of the modules above this one fill a ledger's table too. -->
+          <!-- The executable's tests fill a ledger's table too. -->
           <plugin>
             <artifactId>maven-jar-plugin</artifactId>
             <executions>

@@ -75,7 +75,7 @@ public final class Engine {
     this.admission = new Admission(settings, timers, threads.workers(), hooks, metrics, claim);
     this.findings = new Findings(storage.inspection(), store, settings);
     this.reconciliation =
-        new Reconciliation(storage, findings, reconcilers, settings, timers, admission::isClosed);
+        new Reconciliation(storage, findings, reconcilers, settings, admission::isClosed);
     Lease lease = new Lease(storage.housekeeping(), settings.lease(), timers);
     this.upkeep =
         new Upkeep(
@@ -86,7 +86,7 @@ public final class Engine {
 
   /** The engine of a ledger that this library built. */
   public static Engine of(Ledger ledger) {
-    if (ledger instanceof EngineLedger built) {
+    if (ledger instanceof AbstractLedger built) {
       return built.engine;
     }
     throw new IllegalArgumentException("the ledger must come from PostgresLedger.builder");

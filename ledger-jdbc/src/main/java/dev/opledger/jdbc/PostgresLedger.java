@@ -6,8 +6,8 @@ import dev.opledger.Effect;
 import dev.opledger.Ledger;
 import dev.opledger.LedgerException;
 import dev.opledger.Reconciler;
+import dev.opledger.internal.AbstractLedger;
 import dev.opledger.internal.Engine;
-import dev.opledger.internal.EngineLedger;
 import dev.opledger.internal.call.Hooks;
 import dev.opledger.internal.concurrent.Threads;
 import dev.opledger.internal.concurrent.Workers;
@@ -34,7 +34,7 @@ import org.jspecify.annotations.Nullable;
  * A {@link Ledger} that keeps its operations in PostgreSQL. Thread-safe. Any number of instances
  * may share a database, and each opens up to 8 connections of its own.
  */
-public final class PostgresLedger extends EngineLedger implements Ledger, AutoCloseable {
+public final class PostgresLedger extends AbstractLedger implements AutoCloseable {
   private final PostgresStore store;
   private final AtomicBoolean closed = new AtomicBoolean();
 

@@ -13,8 +13,8 @@ import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
 import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.internal.AbstractLedger;
 import dev.opledger.internal.Engine;
-import dev.opledger.internal.EngineLedger;
 import java.util.List;
 import java.util.Set;
 import java.util.TreeSet;
@@ -103,7 +103,7 @@ class LayeringTest {
         .areDeclaredInClassesThat()
         .resideInAPackage("dev.opledger..internal..")
         .and()
-        .areNotDeclaredIn(EngineLedger.class)
+        .areNotDeclaredIn(AbstractLedger.class)
         .should()
         .haveRawType(Engine.class)
         .check(PRODUCT);

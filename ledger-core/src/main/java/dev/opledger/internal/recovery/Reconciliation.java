@@ -2,13 +2,9 @@ package dev.opledger.internal.recovery;
 
 import dev.opledger.Finding;
 import dev.opledger.Reconciler;
-import dev.opledger.internal.concurrent.Threads;
-import dev.opledger.internal.concurrent.Timers;
 import dev.opledger.internal.model.Operation;
 import dev.opledger.internal.model.Settings;
-import dev.opledger.internal.model.Token;
 import dev.opledger.internal.store.Storage;
-import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashMap;
@@ -16,18 +12,14 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.SynchronousQueue;
-import java.util.concurrent.ThreadPoolExecutor;
-import java.util.concurrent.TimeUnit;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BooleanSupplier;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Finds the methods that have unknowns and somebody to ask, and sets a {@link MethodQueue} to work
- * on each. Queues and questions have threads of their own, so the one that runs this never waits
- * for an answer.
+ * Finds the methods that have unknowns and somebody to ask, and hands those that are due to the
+ * method's {@link ReconcilerPool}. The thread that runs this never waits for an answer.
  */
 public final class Reconciliation implements Runnable {
   private static final int UPSTREAM_QUESTIONS_AT_ONCE = 8;
@@ -46,18 +38,8 @@ public final class Reconciliation implements Runnable {
   private final Findings findings;
   private final Map<String, Reconciler> reconcilers;
   private final Settings settings;
-  private final Timers timers;
   private final BooleanSupplier closing;
-  private final Map<String, MethodQueue> queues = new HashMap<>();
-  private final ExecutorService threads =
-      new ThreadPoolExecutor(
-          0,
-          Integer.MAX_VALUE,
-          10,
-          TimeUnit.SECONDS,
-          new SynchronousQueue<>(),
-          Threads.named("reconciler"),
-          new ThreadPoolExecutor.DiscardPolicy());
+  private final Map<String, ReconcilerPool> pools = new ConcurrentHashMap<>();
   private volatile @Nullable Upstream upstream;
 
   public Reconciliation(
@@ -65,20 +47,15 @@ public final class Reconciliation implements Runnable {
       Findings findings,
       Map<String, Reconciler> reconcilers,
       Settings settings,
-      Timers timers,
       BooleanSupplier closing) {
     this.storage = storage;
     this.findings = findings;
     this.settings = settings;
-    this.timers = timers;
     this.closing = closing;
     this.reconcilers = Map.copyOf(reconcilers);
   }
 
-  /**
-   * From now on asks {@code source} about the matching methods that have no reconciler. It gets
-   * several questions at once, and some ahead of their time: see {@link ComebackWatch}.
-   */
+  /** From now on asks {@code source} about the matching methods that have no reconciler. */
   public void askUpstream(Predicate<String> methods, Source source) {
     upstream = new Upstream(methods, source);
   }
@@ -88,19 +65,20 @@ public final class Reconciliation implements Runnable {
     if (closing.getAsBoolean() || (reconcilers.isEmpty() && upstream == null)) {
       return;
     }
-    Map<String, Boolean> due = new HashMap<>(storage.housekeeping().methodsWithUnknowns());
-    due.keySet().removeIf(method -> !isAskedAbout(method));
-    queues.entrySet().removeIf(each -> !due.containsKey(each.getKey()) && each.getValue().isIdle());
-    long room =
-        reconcilers.size()
-            + UPSTREAM_METHODS_AT_ONCE
-            - queues.values().stream().filter(MethodQueue::isWorking).count();
-    List<Map.Entry<String, Boolean>> methods = new ArrayList<>(due.entrySet());
+    Map<String, Boolean> anyDue = new HashMap<>(storage.housekeeping().methodsWithUnknowns());
+    anyDue.keySet().removeIf(method -> !isAskedAbout(method));
+    pools
+        .entrySet()
+        .removeIf(pool -> !anyDue.containsKey(pool.getKey()) && pool.getValue().drain());
+    anyDue.values().removeIf(due -> !due);
+    List<String> methods = new ArrayList<>(anyDue.keySet());
     Collections.shuffle(methods);
-    for (Map.Entry<String, Boolean> method : methods) {
-      MethodQueue queue = queues.computeIfAbsent(method.getKey(), this::newQueue);
-      if (room > 0 && queue.startIfNeeded(method.getValue())) {
-        room--;
+
+    long busy = pools.values().stream().filter(ReconcilerPool::isBusy).count();
+    for (String method : methods) {
+      ReconcilerPool pool = pools.computeIfAbsent(method, this::newPool);
+      if (pool.isBusy() || busy++ < reconcilers.size() + UPSTREAM_METHODS_AT_ONCE) {
+        pool.refill();
       }
     }
   }
@@ -110,31 +88,18 @@ public final class Reconciliation implements Runnable {
     return reconcilers.containsKey(method) || (asked != null && asked.methods().test(method));
   }
 
-  private MethodQueue newQueue(String method) {
+  private ReconcilerPool newPool(String method) {
     Reconciler reconciler = reconcilers.get(method);
-    if (reconciler != null) {
-      Source source = unknown -> reconciler.reconcile(unknown.identity().id().text());
-      return newQueue(method, questions(source), 1, null);
-    }
-    Questions questions = questions(Objects.requireNonNull(upstream).source());
-    ComebackWatch watch = new ComebackWatch(method, storage, questions);
-    return newQueue(method, questions, UPSTREAM_QUESTIONS_AT_ONCE, watch);
-  }
-
-  private MethodQueue newQueue(
-      String method, Questions questions, int atOnce, @Nullable ComebackWatch watch) {
-    Duration hold = settings.timeout().plus(settings.lease());
-    return new MethodQueue(
-        method, storage.housekeeping(), questions, atOnce, hold, watch, threads, closing);
-  }
-
-  private Questions questions(Source source) {
-    String actor = "reconciler on " + Token.actor(storage.instance());
-    return new Questions(source, findings, actor, settings.timeout(), timers);
+    Source source =
+        reconciler == null
+            ? Objects.requireNonNull(upstream).source()
+            : unknown -> reconciler.reconcile(unknown.identity().id().text());
+    int atOnce = reconciler == null ? UPSTREAM_QUESTIONS_AT_ONCE : 1;
+    return new ReconcilerPool(method, source, atOnce, storage, findings, settings, closing);
   }
 
   /** Interrupts the questions that are open, and does not wait for them. */
   public void close() {
-    threads.shutdownNow();
+    pools.values().forEach(ReconcilerPool::close);
   }
 }

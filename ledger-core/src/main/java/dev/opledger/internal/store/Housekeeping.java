@@ -39,17 +39,8 @@ public interface Housekeeping {
   /** Takes an unknown if it is still due, hiding it from others for {@code hold}. */
   Optional<Operation> takeForReconciling(Identity identity, Duration hold);
 
-  /**
-   * Makes an unknown due again after a pause that doubles from {@code first} up to {@code max}, or
-   * as soon as its attempt can no longer act.
-   */
+  /** Makes an unknown due again after a pause that doubles from {@code first} up to {@code max}. */
   void postponeReconciling(Operation operation, Duration first, Duration max);
-
-  /** Picks at random one of the unknowns whose next question is more than {@code far} away. */
-  Optional<Operation> anyPaused(String method, Duration far);
-
-  /** Makes at most {@code limit} of those due now, as if never asked about, and says how many. */
-  int restartPauses(String method, Duration far, int limit);
 
   /**
    * What one batch of the purge did.

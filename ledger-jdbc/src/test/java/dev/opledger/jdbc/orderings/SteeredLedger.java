@@ -9,8 +9,8 @@ import dev.opledger.Ledger;
 import dev.opledger.Result;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Waiting;
+import dev.opledger.internal.AbstractLedger;
 import dev.opledger.internal.Engine;
-import dev.opledger.internal.EngineLedger;
 import dev.opledger.internal.call.Hooks;
 import dev.opledger.internal.concurrent.Threads;
 import dev.opledger.internal.concurrent.Timers;
@@ -140,7 +140,7 @@ final class SteeredLedger implements AutoCloseable {
             Map.of(),
             new Hooks(List.of(wrappers), (attempt, thrown) -> {}),
             () -> metrics);
-    ledger = new EngineLedger(engine) {};
+    ledger = new AbstractLedger(engine) {};
   }
 
   static Command command(Effect effect, String key) {

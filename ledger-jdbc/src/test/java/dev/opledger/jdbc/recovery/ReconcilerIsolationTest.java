@@ -83,6 +83,52 @@ class ReconcilerIsolationTest {
     assertThat(asked).containsOnlyOnce(stuck.get());
   }
 
+  @Test
+  void sixteenQuestionsThatNeverReturnAreTheLastUntilOneDoes() {
+    AtomicInteger asked = new AtomicInteger();
+    Reconciler stuck = id -> asked.incrementAndGet() <= 16 ? never.join() : APPLIED;
+    table.add(20, "a.B/Stuck", COMPLETION_UNKNOWN);
+    table.ledger(
+        builder ->
+            builder
+                .timeout(Duration.ofMillis(100))
+                .reconciler("a.B/Stuck", stuck)
+                .reconciler("a.B/Clock", id -> Optional.empty()));
+    Waiting.until(() -> asked.get() >= 16);
+
+    // A second passes between two questions about this one.
+    table.add(1, "a.B/Clock", COMPLETION_UNKNOWN);
+    Waiting.until(() -> table.count("method = 'a.B/Clock' AND reconcile_count >= 2") == 1);
+    assertThat(asked).hasValue(16);
+
+    never.complete(Optional.empty());
+    Waiting.until(() -> table.count("state = 'COMMITTED'") == 20);
+  }
+
+  @Test
+  void aLackOfMemoryInAQuestionIsPassedOnAndOutlived() {
+    OutOfMemoryError lack = new OutOfMemoryError();
+    List<Throwable> heard = new CopyOnWriteArrayList<>();
+    Reconciler reconciler =
+        id -> {
+          if (heard.isEmpty()) {
+            throw lack;
+          }
+          return APPLIED;
+        };
+    table.add(1, "a.B/C", COMPLETION_UNKNOWN);
+    Thread.UncaughtExceptionHandler usual = Thread.getDefaultUncaughtExceptionHandler();
+    Thread.setDefaultUncaughtExceptionHandler((thread, thrown) -> heard.add(thrown));
+    try {
+      table.ledger(builder -> builder.reconciler("a.B/C", reconciler));
+      Waiting.until(() -> table.count("state = 'COMMITTED'") == 1);
+    } finally {
+      Thread.setDefaultUncaughtExceptionHandler(usual);
+    }
+
+    assertThat(heard).containsExactly(lack);
+  }
+
   /** Counts the rows that the server visits, which unlike time does not depend on the machine. */
   @Test
   void aLongQueueIsNotReadForEveryQuestion() {

@@ -26,7 +26,9 @@ public final class Table implements AutoCloseable {
         CASE WHEN over THEN now() END,
         CASE WHEN over AND method LIKE '%%#%%' THEN now() + interval '100 years'
           WHEN over THEN clock_timestamp() - interval '1 hour' END,
-        1000, 1000, 1, n, 1, state <> 'IN_PROGRESS', state, 'EXTERNAL',
+        -- What a test settles stays long enough to be counted.
+        CASE WHEN state = 'COMPLETION_UNKNOWN' THEN 86400000 ELSE 1000 END,
+        1000, 1, n, 1, state <> 'IN_PROGRESS', state, 'EXTERNAL',
         sha256(n::text::bytea), sha256('alice'), method, substring(method FROM '(.*)#'), sha256(''),
         CASE WHEN state IN ('COMMITTED', 'REJECTED') THEN %s || int4send(length(body)) || body END,
         CASE WHEN state IN ('RELEASED', 'COMPLETION_UNKNOWN') THEN 'a cause' END

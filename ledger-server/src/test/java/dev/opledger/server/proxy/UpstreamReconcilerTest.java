@@ -109,13 +109,12 @@ class UpstreamReconcilerTest {
     paying = false;
     List<String> ids =
         IntStream.range(0, 5).boxed().flatMap(wave -> unknowns(100 * wave, 100).stream()).toList();
+    // The outage has lasted so long that each pause is the longest.
+    String payouts = "method = 'opledger.demo.v1.Bank/Payout'";
     table.database.execute(
-        """
-        UPDATE opledger.operation SET reconcile_count = 20, reconcile_time = now() + interval '5 min'
-        WHERE method = 'opledger.demo.v1.Bank/Payout'
-        """);
-    questions.clear();
-    Waiting.until(() -> !questions.isEmpty());
+        "UPDATE opledger.operation SET reconcile_count = 20, reconcile_time = NULL WHERE "
+            + payouts);
+    Waiting.until(() -> table.count(payouts + " AND reconcile_count = 20") == 0);
 
     paying = true;
     for (int i = 0; i < ids.size(); i++) {
@@ -131,6 +130,11 @@ class UpstreamReconcilerTest {
       }
       answers.put(ids.get(i), answer.build());
     }
+
+    // Half a minute passes.
+    table.database.execute(
+        "UPDATE opledger.operation SET reconcile_time = reconcile_time - interval '30 s' WHERE "
+            + payouts);
 
     Waiting.until(() -> table.count("actor LIKE 'reconciler%'") == 500);
     assertThat(pay("k0").join().message()).isEqualTo(RECEIPT);

@@ -10,9 +10,7 @@ import dev.opledger.jdbc.internal.connection.Failures;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Optional;
-import java.util.function.Supplier;
 import java.util.stream.Collectors;
 
 /** The statements of leases, the probe and the reconcilers' schedule. */
@@ -110,39 +108,11 @@ final class PostgresHousekeeping implements Housekeeping {
           """
           UPDATE ${schema}.operation
           SET reconcile_count = coalesce(reconcile_count, 0) + 1,
-            reconcile_time = least(t.latest, (t.utc + interval '1 millisecond'
-              * least(? * 2 ^ least(coalesce(reconcile_count, 0), 30), ?)) AT TIME ZONE 'UTC')
-          FROM (SELECT ?::timestamptz AS latest, now() AT TIME ZONE 'UTC' AS utc) t
+            reconcile_time = (now() AT TIME ZONE 'UTC' + interval '1 millisecond'
+              * least(? * 2 ^ least(coalesce(reconcile_count, 0), 30), ?)) AT TIME ZONE 'UTC'
           WHERE key_hash = ? AND caller = ? AND method = ? AND attempt = ?
             AND (state = 'COMPLETION_UNKNOWN') IS TRUE
           """);
-
-  private static final String PAUSED =
-      """
-      FROM ${schema}.operation o WHERE state = 'COMPLETION_UNKNOWN' AND method = ?
-        AND reconcile_count > 0 AND reconcile_time > now() + ? * interval '1 millisecond'
-      """;
-
-  private static final Query ANY_PAUSED =
-      new Query(
-          "reconcile",
-          false,
-          "SELECT %s %s ORDER BY random() LIMIT 1".formatted(Columns.OPERATION, PAUSED));
-
-  private static final Query PAUSED_KEYS =
-      new Query("reconcile", false, "SELECT key_hash %s LIMIT ?".formatted(PAUSED));
-
-  private static final Query RESTART =
-      new Query(
-          "reconcile",
-          false,
-          """
-          UPDATE ${schema}.operation u SET reconcile_time = now(), reconcile_count = NULL
-          WHERE ${among u} AND ctid = ANY (ARRAY(
-            SELECT ctid %s AND ${among o} LIMIT ? FOR UPDATE SKIP LOCKED))
-          RETURNING true
-          """
-              .formatted(PAUSED));
 
   private final Database database;
   private final long instance;
@@ -219,23 +189,6 @@ final class PostgresHousekeeping implements Housekeeping {
   }
 
   @Override
-  public Optional<Operation> anyPaused(String method, Duration far) {
-    return database.runInBackground(ANY_PAUSED, Columns::operation, method, far.toMillis()).stream()
-        .findFirst();
-  }
-
-  @Override
-  public int restartPauses(String method, Duration far, int limit) {
-    Object[] parameters = {method, far.toMillis(), limit};
-    Supplier<List<byte[]>> keys =
-        () -> database.runInBackground(PAUSED_KEYS, row -> row.getBytes(1), parameters);
-    return database
-        .runInBackground(
-            Shards.split(database, RESTART, keys, shards -> List.of(parameters)), row -> true)
-        .size();
-  }
-
-  @Override
   public void postponeReconciling(Operation operation, Duration first, Duration max) {
     Identity identity = operation.identity();
     database.runInBackground(
@@ -243,7 +196,6 @@ final class PostgresHousekeeping implements Housekeeping {
         row -> true,
         first.toMillis(),
         max.toMillis(),
-        Objects.toString(operation.mayActUntil(), "infinity"),
         identity.keyHash().bytes(),
         identity.caller().bytes(),
         identity.method(),

@@ -6,10 +6,10 @@ import dev.opledger.Result;
 import dev.opledger.internal.call.BlockRun;
 
 /** The base of every real {@link Ledger}. It keeps the engine out of the public API. */
-public abstract class EngineLedger implements Ledger {
+public abstract class AbstractLedger implements Ledger {
   final Engine engine;
 
-  protected EngineLedger(Engine engine) {
+  protected AbstractLedger(Engine engine) {
     this.engine = engine;
   }
 
