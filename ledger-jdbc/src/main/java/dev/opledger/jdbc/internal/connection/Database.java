@@ -13,15 +13,12 @@ import java.sql.Connection;
 import java.sql.SQLException;
 import java.sql.Statement;
 import java.time.Duration;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.StringJoiner;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.ConcurrentMap;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.IntFunction;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -36,9 +33,6 @@ public final class Database implements AutoCloseable {
   /** The first version with {@code transaction_timeout}. */
   public static final int TRANSACTION_TIMEOUT_SINCE = 17;
 
-  /** Has Citus repeat on its workers each SET LOCAL that follows. */
-  public static final String REACH_WORKERS = "SET LOCAL citus.propagate_set_commands = local";
-
   private static final Logger log = LoggerFactory.getLogger(Database.class);
   private static final byte[][] NO_KEYS = {};
   private static final int CALL_CONNECTIONS = 5;
@@ -46,9 +40,6 @@ public final class Database implements AutoCloseable {
   private static final int LEASE_CONNECTIONS = 1;
   private static final long MIN_POOL_WAIT_MILLIS = 250;
   private static final long LOG_PERIOD_NANOS = TimeUnit.SECONDS.toNanos(5);
-
-  /** Short, because a batch waits as one. */
-  private static final long CALL_LOCK_TIMEOUT_MILLIS = 20;
 
   /**
    * One of the store's transactions.
@@ -64,18 +55,15 @@ public final class Database implements AutoCloseable {
     }
   }
 
-  private record Text(String sql, int preambleResults) {}
-
   private final HikariDataSource pool;
   private final Schema schema;
   private final Duration timeout;
   private final Committer committer;
-  private final String timeoutSetting;
+  private final Preamble preamble;
   private final Supplier<Metrics> metrics;
   private final Semaphore background = new Semaphore(BACKGROUND_CONNECTIONS, true);
-  private final ConcurrentMap<Query, Text> plainTexts = new ConcurrentHashMap<>();
   private final AtomicLong nextLogNanos = new AtomicLong(System.nanoTime());
-  private volatile boolean distributed;
+  private volatile Dialect dialect;
 
   public Database(
       OwnConnections connections,
@@ -87,8 +75,8 @@ public final class Database implements AutoCloseable {
     this.schema = schema;
     this.timeout = timeout;
     this.committer = committer;
-    this.timeoutSetting =
-        serverVersion >= TRANSACTION_TIMEOUT_SINCE ? "transaction_timeout" : "statement_timeout";
+    this.preamble = new Preamble(schema, serverVersion, timeout);
+    this.dialect = new OneServer(preamble);
     this.metrics = metrics;
     HikariConfig config = new HikariConfig();
     config.setPoolName("opledger");
@@ -102,15 +90,14 @@ public final class Database implements AutoCloseable {
     this.pool = new HikariDataSource(config);
   }
 
-  /** Whether Citus distributes the tables, as far as this instance has learnt. */
-  public boolean isDistributed() {
-    return distributed;
+  /** As far as this instance has learnt. It changes at most once. */
+  public Dialect dialect() {
+    return dialect;
   }
 
-  /** From now on statements take the form that Citus needs, which local tables accept too. */
   public void markDistributed() {
-    if (!distributed) {
-      distributed = true;
+    if (dialect instanceof OneServer) {
+      dialect = new Citus(preamble);
       log.info("Citus distributes the tables of schema {}", schema.name());
     }
   }
@@ -123,7 +110,7 @@ public final class Database implements AutoCloseable {
 
   /**
    * The same for statements that share one round trip and one commit, and the settings of the
-   * first. There is more than one only where the tables are distributed.
+   * first. There is more than one only where the dialect has divided them.
    */
   public <T> TransactionResult<List<T>> run(List<KeyedStatement> statements, RowReader<T> reader) {
     return send(statements, false, reader);
@@ -158,37 +145,34 @@ public final class Database implements AutoCloseable {
     }
   }
 
+  /**
+   * Runs a statement that locks what it selects, once for each shard that holds one of {@code
+   * keys}, in one background transaction.
+   *
+   * @param keys asked only if there are shards
+   * @param parameters is told how many statements there are
+   */
+  public <T> List<T> runOnShards(
+      Query query,
+      Supplier<List<byte[]>> keys,
+      IntFunction<List<Object>> parameters,
+      RowReader<T> reader) {
+    List<byte[][]> shards = dialect.shards(keys, this);
+    return runInBackground(
+        shards.stream()
+            .map(shard -> new KeyedStatement(query, shard, parameters.apply(shards.size())))
+            .toList(),
+        reader);
+  }
+
   private static List<KeyedStatement> alone(Query query, Object[] parameters) {
     return List.of(new KeyedStatement(query, NO_KEYS, Arrays.asList(parameters)));
   }
 
   private <T> TransactionResult<List<T>> send(
       List<KeyedStatement> statements, boolean inBackground, RowReader<T> reader) {
-    Query first = statements.get(0).query();
-    if (!distributed) {
-      Text text = plainTexts.computeIfAbsent(first, q -> text(statements, false, inBackground));
-      return send(first, text, reader, statements.get(0).parameters().toArray());
-    }
-    List<Object> parameters = new ArrayList<>();
-    statements.forEach(statement -> statement.addDistributedParameters(parameters));
-    return send(first, text(statements, true, inBackground), reader, parameters.toArray());
-  }
-
-  private Text text(List<KeyedStatement> statements, boolean onCitus, boolean inBackground) {
-    Query first = statements.get(0).query();
-    long lockTimeoutMillis = inBackground ? timeout.toMillis() / 2 : CALL_LOCK_TIMEOUT_MILLIS;
-    Preamble preamble =
-        new Preamble(onCitus, first.flush(), lockTimeoutMillis, timeoutSetting, timeout);
-    if (first.planned()) {
-      preamble.steerPlanner(inBackground ? "force_custom_plan" : "force_generic_plan");
-    }
-    StringJoiner sql = new StringJoiner(";", preamble.sql(), ";COMMIT");
-    statements.forEach(one -> sql.add(one.sql(onCitus)));
-    return new Text(schema.qualify(sql.toString()), preamble.results());
-  }
-
-  private <T> TransactionResult<List<T>> send(
-      Query query, Text text, RowReader<T> reader, Object[] parameters) {
+    Query query = statements.get(0).query();
+    Dialect.Request request = dialect.request(statements, inBackground);
     long startNanos = System.nanoTime();
     TransactionResult<List<T>> result;
     try {
@@ -196,7 +180,13 @@ public final class Database implements AutoCloseable {
       try {
         // Past the pool, which takes Citus's word that a worker is down for a broken connection.
         Connection physical = connection.unwrap(Connection.class);
-        result = committer.send(physical, text.sql(), text.preambleResults(), reader, parameters);
+        result =
+            committer.send(
+                physical,
+                request.sql(),
+                request.skippedResults(),
+                reader,
+                request.parameters().toArray());
       } catch (SQLException | RuntimeException | Error e) {
         // The driver may have stopped in the middle of a message.
         pool.evictConnection(connection);

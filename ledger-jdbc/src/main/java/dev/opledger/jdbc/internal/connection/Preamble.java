@@ -1,98 +1,67 @@
 package dev.opledger.jdbc.internal.connection;
 
+import dev.opledger.jdbc.internal.connection.Database.Query;
+import dev.opledger.jdbc.internal.schema.Schema;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.StringJoiner;
 
-/** Begins one of the ledger's own transactions with the settings that it needs, and no others. */
+/** What the ledger's own transactions begin with: the settings that they need, and no others. */
 final class Preamble {
-  private static final String AT_LEAST_ON =
-      """
-      CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN 'on'
-        ELSE current_setting('synchronous_commit') END\
-      """;
+  /** Flushes a commit, and keeps a setting that asks for more. */
+  static final String FLUSH =
+      Setting.expression(
+          "synchronous_commit",
+          """
+          CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN 'on'
+            ELSE current_setting('synchronous_commit') END\
+          """);
 
-  private final boolean distributed;
-  private final List<String> statements = new ArrayList<>();
+  /** Without this, a warning that the commit is unconfirmed might not be sent. */
+  static final String HEAR_WARNINGS = new Setting("client_min_messages", "warning").asExpression();
 
-  // One result column costs the server half as much as one for each setting.
-  private final StringJoiner settings = new StringJoiner(", ", "SELECT num_nulls(", ");");
+  /** Short, because a batch waits as one. */
+  private static final long CALL_LOCK_TIMEOUT_MILLIS = 20;
 
-  Preamble(
-      boolean distributed,
-      boolean flush,
-      long lockTimeoutMillis,
-      String timeoutSetting,
-      Duration timeout) {
-    this.distributed = distributed;
-    statements.add("BEGIN ISOLATION LEVEL READ COMMITTED");
-    if (distributed) {
-      steerCitus(flush);
+  private final Schema schema;
+  private final Duration timeout;
+  private final String timeoutSetting;
+
+  Preamble(Schema schema, int serverVersion, Duration timeout) {
+    this.schema = schema;
+    this.timeout = timeout;
+    this.timeoutSetting =
+        serverVersion >= Database.TRANSACTION_TIMEOUT_SINCE
+            ? "transaction_timeout"
+            : "statement_timeout";
+  }
+
+  /** The settings that every server must have for this query. */
+  List<Setting> settings(Query query, boolean inBackground) {
+    List<Setting> settings = new ArrayList<>();
+    if (!query.flush()) {
+      settings.add(new Setting("synchronous_commit", "off"));
     }
-    if (flush) {
-      compute("synchronous_commit", AT_LEAST_ON);
-    } else {
-      setEverywhere("synchronous_commit", "off");
-    }
-    if (flush || distributed) {
-      // Or a warning that the commit is unconfirmed might not be sent.
-      set("client_min_messages", "warning");
-    }
-    setEverywhere("lock_timeout", lockTimeoutMillis);
+    long lockTimeoutMillis = inBackground ? timeout.toMillis() / 2 : CALL_LOCK_TIMEOUT_MILLIS;
+    settings.add(new Setting("lock_timeout", lockTimeoutMillis));
     // A timer that the session's own limit has started ignores any new value but zero.
-    setEverywhere(timeoutSetting, 0);
-    setEverywhere(timeoutSetting, timeout.toMillis());
-  }
-
-  private void steerCitus(boolean flush) {
-    statements.add(Database.REACH_WORKERS);
-    if (flush) {
-      setEverywhere("synchronous_commit", "on");
-      // The coordinator goes back to its own value, which may ask for more.
-      compute("synchronous_commit", "NULL");
+    settings.add(new Setting(timeoutSetting, 0));
+    settings.add(new Setting(timeoutSetting, timeout.toMillis()));
+    if (query.planned()) {
+      // Scans are restricted because a plan made while the table was empty is kept when it is full.
+      settings.add(new Setting("enable_seqscan", "off"));
+      settings.add(new Setting("enable_bitmapscan", "off"));
+      settings.add(new Setting("jit", "off"));
     }
-    // Citus needs the keys to find their shards.
-    set("plan_cache_mode", "force_custom_plan");
-    // One connection to each worker, so that what a statement locks there is held to its commit.
-    set("citus.multi_shard_modify_mode", "sequential");
-    // Or all batches that share a shard would take turns. The lock timeout ends a deadlock.
-    set("citus.enable_deadlock_prevention", "off");
+    return settings;
   }
 
-  /** Scans are restricted because a plan made while the table was empty is kept when it is full. */
-  void steerPlanner(String planCacheMode) {
-    setEverywhere("enable_seqscan", "off");
-    setEverywhere("enable_bitmapscan", "off");
-    setEverywhere("jit", "off");
-    if (!distributed) {
-      set("plan_cache_mode", planCacheMode);
-    }
-  }
-
-  String sql() {
-    return String.join(";", statements) + ";" + settings;
-  }
-
-  /** How many results it gives. */
-  int results() {
-    return statements.size() + 1;
-  }
-
-  /** Only SET reaches the workers of Citus. */
-  private void setEverywhere(String name, Object value) {
-    if (distributed) {
-      statements.add("SET LOCAL %s = %s".formatted(name, value));
-    } else {
-      set(name, value);
-    }
-  }
-
-  private void set(String name, Object value) {
-    compute(name, "'" + value + "'");
-  }
-
-  private void compute(String name, String expression) {
-    settings.add("set_config('%s', %s, true)".formatted(name, expression));
+  /** Puts BEGIN and COMMIT around the statements. BEGIN gives a result of its own. */
+  String transaction(List<String> settings, List<String> statements) {
+    StringJoiner sql = new StringJoiner(";", "BEGIN ISOLATION LEVEL READ COMMITTED;", ";COMMIT");
+    settings.forEach(sql::add);
+    statements.forEach(sql::add);
+    return schema.qualify(sql.toString());
   }
 }

@@ -1,6 +1,6 @@
 /**
- * How a connection is opened, the ledger's own pool, the time limits on a commit, and what a
- * failure proves. It knows no table.
+ * How a connection is opened, the ledger's own pool, the time limits on a commit, what a failure
+ * proves, and how statements differ between one server and Citus.
  */
 @NullMarked
 package dev.opledger.jdbc.internal.connection;

@@ -51,17 +51,6 @@ final class ConnectionGuard implements InvocationHandler {
           "getWarnings",
           "clearWarnings");
 
-  /** The commonest calls of all, which only hand the driver a value. */
-  private static final Set<String> LOCAL_SETTERS =
-      Set.of(
-          "setString",
-          "setLong",
-          "setInt",
-          "setBoolean",
-          "setBigDecimal",
-          "setBytes",
-          "setTimestamp");
-
   private static final Map<Integer, String> ISOLATION =
       Map.of(
           Connection.TRANSACTION_READ_UNCOMMITTED, "READ UNCOMMITTED",
@@ -127,16 +116,12 @@ final class ConnectionGuard implements InvocationHandler {
     if (handleClosed) {
       throw new SQLException("the connection is closed", HandlerTransaction.INVALID_STATE);
     }
-    boolean local = LOCAL_SETTERS.contains(name);
     try {
-      transaction.enter(local);
+      transaction.enter();
     } catch (SQLException over) {
       return afterTheEnd(method, over);
     }
     try {
-      if (local) {
-        return method.invoke(target, arguments);
-      }
       return dispatch(proxy, method, arguments);
     } catch (InvocationTargetException e) {
       if (e.getCause() instanceof SQLException failure) {
@@ -144,7 +129,7 @@ final class ConnectionGuard implements InvocationHandler {
       }
       throw e.getCause() == null ? e : e.getCause();
     } finally {
-      transaction.exit(local);
+      transaction.exit();
     }
   }
 
@@ -212,9 +197,8 @@ final class ConnectionGuard implements InvocationHandler {
         }
       }
       case "prepareStatement" -> {
-        if (inspectSql(arguments)
-            && borrowed.timeLimit.canShareStatement()
-            && OpeningStatement.suits(arguments)) {
+        inspectSql(arguments);
+        if (borrowed.timeLimit.canShareStatement() && OpeningStatement.suits(arguments)) {
           String sql = (String) arguments[0];
           Object opening = OpeningStatement.prepare(borrowed.connection, borrowed.timeLimit, sql);
           return guard(proxy, opening, PreparedStatement.class);
@@ -229,11 +213,6 @@ final class ConnectionGuard implements InvocationHandler {
           "executeLargeBatch" -> {
         inspectSql(arguments);
         transaction.beforeStatement(borrowed);
-        Object result = forward(proxy, method, arguments);
-        if (borrowed.mark.wasReset()) {
-          borrowed.timeLimit.setAgain(borrowed.connection);
-        }
-        return result;
       }
       case "getLargeObjectAPI", "getFastpathAPI" -> transaction.beforeStatement(borrowed);
       default -> {}
@@ -241,19 +220,10 @@ final class ConnectionGuard implements InvocationHandler {
     return forward(proxy, method, arguments);
   }
 
-  /** Refuses SQL that ends the transaction. Returns whether it leaves the ledger's settings be. */
-  private boolean inspectSql(Object[] arguments) throws SQLException {
-    if (arguments.length == 0 || !(arguments[0] instanceof String sql)) {
-      return true;
+  private void inspectSql(Object[] arguments) throws SQLException {
+    if (arguments.length > 0 && arguments[0] instanceof String sql) {
+      transaction.refuseIfForbidden(sql, borrowed);
     }
-    return switch (TransactionControl.effectOf(sql, borrowed.driver)) {
-      case ENDS -> throw transaction.refuse("SQL that ends the transaction");
-      case RESETS -> {
-        borrowed.mark.allowReset();
-        yield false;
-      }
-      case NONE -> true;
-    };
   }
 
   /** Nothing that could take a lock gets past the connection without the time limit. */

@@ -42,11 +42,9 @@ final class GuardedCopyManager extends CopyManager {
 
   private <T extends CopyOperation> T start(Class<T> type, String sql, Start<T> start)
       throws SQLException {
-    transaction.enter(false);
+    transaction.enter();
     try {
-      if (TransactionControl.effectOf(sql, borrowed.driver) == TransactionControl.Effect.ENDS) {
-        throw transaction.refuse("SQL that ends the transaction");
-      }
+      transaction.refuseIfForbidden(sql, borrowed);
       transaction.beforeStatement(borrowed);
       T operation = start.run(sql);
       if (operation == null) {
@@ -62,7 +60,7 @@ final class GuardedCopyManager extends CopyManager {
       transaction.observe(e);
       throw e;
     } finally {
-      transaction.exit(false);
+      transaction.exit();
     }
   }
 }

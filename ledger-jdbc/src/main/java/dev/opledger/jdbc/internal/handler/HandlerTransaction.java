@@ -40,7 +40,6 @@ final class HandlerTransaction implements Transaction {
 
   private @Nullable BorrowedConnection borrowed;
   private int callsInside;
-  private int serverCallsInside;
   private boolean ended;
   private @Nullable String broken;
   private volatile @Nullable TransactionMark mark;
@@ -78,25 +77,18 @@ final class HandlerTransaction implements Transaction {
     }
   }
 
-  /** A {@code local} call cannot reach the server, so it has no bearing on the mark. */
-  synchronized void enter(boolean local) throws SQLException {
+  synchronized void enter() throws SQLException {
     requireAlive();
-    if (!local) {
-      checkMark(false);
-    }
+    checkMark(false);
     if (wasEndedByHandler()) {
       throw new SQLException(TransactionMark.ENDED, INVALID_STATE);
     }
     callsInside++;
-    serverCallsInside += local ? 0 : 1;
   }
 
-  synchronized void exit(boolean local) {
+  synchronized void exit() {
     callsInside--;
-    if (!local) {
-      serverCallsInside--;
-      checkMark(true);
-    }
+    checkMark(true);
   }
 
   /** The handler is about to run something on the server. */
@@ -104,6 +96,12 @@ final class HandlerTransaction implements Transaction {
     used = true;
     if (open.copy.blocksThisThread()) {
       throw new SQLException("a COPY on this connection is unfinished", INVALID_STATE);
+    }
+  }
+
+  void refuseIfForbidden(String sql, BorrowedConnection open) throws SQLException {
+    if (TransactionControl.isForbidden(sql, open.driver)) {
+      throw refuse("SQL such as COMMIT or RESET ALL");
     }
   }
 
@@ -197,11 +195,11 @@ final class HandlerTransaction implements Transaction {
         outcome.token().sending(),
         Objects.requireNonNull(outcome.outcome()).encode(),
         outcome.reference());
-    String marked = open.mark.value();
-    if (marked != null) {
-      parameters.add(marked);
+    boolean marked = open.mark.isPlaced();
+    if (marked) {
+      parameters.add(open.mark.value);
     }
-    String sql = marked == null ? source.commitSql : source.markedCommitSql;
+    String sql = marked ? source.markedCommitSql : source.commitSql;
     return source
         .committer
         .send(open.connection, sql, 0, row -> true, parameters.toArray())
@@ -268,7 +266,7 @@ final class HandlerTransaction implements Transaction {
   }
 
   private synchronized void checkMark(boolean afterCall) {
-    if (!ended && serverCallsInside == 0 && borrowed != null) {
+    if (!ended && callsInside == 0 && borrowed != null) {
       borrowed.mark.check(afterCall);
     }
   }
@@ -279,11 +277,7 @@ final class HandlerTransaction implements Transaction {
           source.application,
           fresh ->
               new TimeLimit(
-                  source.sessionLimits,
-                  source.distributed.getAsBoolean(),
-                  remainingNanos,
-                  startNanos,
-                  fresh));
+                  source.sessionLimits, source.dialect.get(), remainingNanos, startNanos, fresh));
     } catch (SQLException | RuntimeException e) {
       doom("the handler could not get a database connection");
       throw e instanceof SQLException sql ? sql : new SQLException(e);

@@ -1,7 +1,9 @@
 package dev.opledger.jdbc.internal.handler;
 
 import dev.opledger.jdbc.internal.connection.Database;
+import dev.opledger.jdbc.internal.connection.Dialect;
 import dev.opledger.jdbc.internal.connection.Failures;
+import dev.opledger.jdbc.internal.connection.Setting;
 import java.sql.Connection;
 import java.sql.PreparedStatement;
 import java.sql.ResultSet;
@@ -12,7 +14,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
-import java.util.function.BiConsumer;
 import java.util.function.LongSupplier;
 
 /**
@@ -25,7 +26,7 @@ public final class TimeLimit {
   private static final long YOUNG_NANOS = TimeUnit.SECONDS.toNanos(1);
 
   private final SessionLimits session;
-  private final boolean distributed;
+  private final Dialect dialect;
   private final LongSupplier remainingNanos;
   private final long startNanos;
   private final TransactionMark mark;
@@ -33,11 +34,11 @@ public final class TimeLimit {
 
   TimeLimit(
       SessionLimits session,
-      boolean distributed,
+      Dialect dialect,
       LongSupplier remainingNanos,
       long startNanos,
       TransactionMark mark) {
-    this.distributed = distributed;
+    this.dialect = dialect;
     this.startNanos = startNanos;
     this.mark = mark;
     this.session = session;
@@ -50,31 +51,11 @@ public final class TimeLimit {
     return (left / STEP_MILLIS + 1) * STEP_MILLIS;
   }
 
-  /**
-   * Unlike a query, SET takes no snapshot, so the handler can still choose its isolation level. One
-   * query is cheaper, and will do before a statement that takes a snapshot anyway.
-   */
+  /** Without a snapshot, the handler can still choose its isolation level afterwards. */
   List<String> statements(long millis, boolean mayTakeSnapshot) {
-    List<String> parts = new ArrayList<>();
-    // Only SET reaches the workers of Citus, whose locks must end even if their coordinator
-    // vanishes.
-    boolean asQuery = mayTakeSnapshot && !distributed;
-    if (distributed) {
-      parts.add(Database.REACH_WORKERS);
-    }
-    forEachSetting(
-        millis,
-        (name, value) ->
-            parts.add(
-                asQuery
-                    ? "set_config('" + name + "', '" + value + "', true)"
-                    : "SET LOCAL " + name + " = " + value));
-    return asQuery ? List.of("SELECT num_nulls(" + String.join(", ", parts) + ")") : parts;
-  }
-
-  private void forEachSetting(long millis, BiConsumer<String, Object> set) {
-    session.lowerTo(millis, set);
-    mark.place(set);
+    List<Setting> settings = new ArrayList<>(session.loweredTo(millis));
+    settings.add(new Setting(TransactionMark.SETTING, mark.value));
+    return mayTakeSnapshot ? dialect.setCheaply(settings) : dialect.set(settings);
   }
 
   /**
@@ -92,12 +73,9 @@ public final class TimeLimit {
 
   /** Sets the limit in a round trip of its own, unless it is set already. */
   void ensureSet(Connection connection) throws SQLException {
-    if (!set) {
-      setAgain(connection);
+    if (set) {
+      return;
     }
-  }
-
-  void setAgain(Connection connection) throws SQLException {
     try (Statement statement = connection.createStatement()) {
       statement.execute(String.join(";", statements(millis(), false)));
       markSet();
@@ -140,17 +118,19 @@ public final class TimeLimit {
       return new SessionLimits(limits);
     }
 
-    /** Gives the settings that lower each limit to {@code millis}, and raise none. */
-    void lowerTo(long millis, BiConsumer<String, Object> set) {
+    /** The settings that lower each limit to {@code millis}, and raise none. */
+    List<Setting> loweredTo(long millis) {
+      List<Setting> settings = new ArrayList<>();
       millisByName.forEach(
           (name, own) -> {
             if ((own == 0 || own > millis) && name.equals(WHOLE_TRANSACTION)) {
               // A running timer ignores any new value but zero. The session may have gained a
               // limit, and with it a timer, since the ledger started.
-              set.accept(name, 0);
+              settings.add(new Setting(name, 0));
             }
-            set.accept(name, own == 0 ? millis : Math.min(own, millis));
+            settings.add(new Setting(name, own == 0 ? millis : Math.min(own, millis)));
           });
+      return settings;
     }
   }
 }

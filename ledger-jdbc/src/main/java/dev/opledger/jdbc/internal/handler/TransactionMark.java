@@ -1,8 +1,6 @@
 package dev.opledger.jdbc.internal.handler;
 
-import java.sql.SQLException;
-import java.util.function.BiConsumer;
-import org.jspecify.annotations.Nullable;
+import dev.opledger.jdbc.internal.connection.Failures;
 import org.postgresql.core.BaseConnection;
 import org.postgresql.core.TransactionState;
 
@@ -13,13 +11,15 @@ import org.postgresql.core.TransactionState;
  * <p>The mark is a local setting, which lasts exactly as long as its transaction. It turns {@code
  * default_transaction_read_only} round. That setting does nothing to a transaction that has begun,
  * and the server tells the driver of each change to it. So looking for the mark costs no round
- * trip, and works when the connection is lost or must be cut. Before PostgreSQL 14 nothing is told,
- * and only the commit's own check finds a later transaction.
+ * trip, and works when the connection is lost or must be cut. Where nothing is told, as before
+ * PostgreSQL 14, only a connection with no transaction is noticed, and {@link #CONDITION} stops an
+ * outcome in a later one.
  *
  * <p>A failed statement takes the mark away too. That is innocent if the mark was there when the
  * statement started, which is why the guard looks before and after each call.
  */
 final class TransactionMark {
+  static final String SETTING = "default_transaction_read_only";
   static final String ENDED = "the handler ended the transaction that the ledger began";
 
   /**
@@ -27,59 +27,50 @@ final class TransactionMark {
    * other. Plain SQL cannot raise one, so a cast fails.
    */
   static final String CONDITION =
-      "CASE current_setting('default_transaction_read_only') WHEN ? THEN 'true' ELSE '%s' END::boolean"
-          .formatted(ENDED);
+      "CASE current_setting('%s') WHEN ? THEN 'true' ELSE '%s' END::boolean"
+          .formatted(SETTING, ENDED);
 
-  private static final String SETTING = "default_transaction_read_only";
   private static final String FAILED_CAST = "22P02";
 
-  private final BaseConnection driver;
-  private final String value;
+  /** It only ever moves down this list. */
+  private enum State {
+    /** The handler has not reached the server. */
+    NOT_PLACED,
+    PLACED,
+    /** If the transaction is found to have failed, it is taken for the marked one. */
+    MAY_HAVE_FAILED,
+    /** The marked transaction is over, and the ledger did not end it. */
+    ESCAPED
+  }
 
-  private boolean placed;
+  final String value;
+
+  private final BaseConnection driver;
+  private volatile State state = State.NOT_PLACED;
   private boolean reported;
-  private boolean failed;
-  private boolean failuresMayGoUnseen;
-  private boolean mayBeReset;
-  private volatile boolean escaped;
 
   TransactionMark(BaseConnection driver) {
     this.driver = driver;
     this.value = "on".equals(driver.getParameterStatus(SETTING)) ? "off" : "on";
   }
 
-  /** Gives the setting that is the mark. */
-  void place(BiConsumer<String, Object> set) {
-    set.accept(SETTING, value);
-  }
-
-  /** The server has made that setting. */
+  /** The server has given {@link #SETTING} this mark's {@link #value}. */
   synchronized void placed() {
-    placed = true;
-    reported = value.equals(driver.getParameterStatus(SETTING));
+    if (state == State.NOT_PLACED) {
+      reported = value.equals(driver.getParameterStatus(SETTING));
+      state = reported ? State.PLACED : State.MAY_HAVE_FAILED;
+    }
   }
 
-  /** The parameter of {@link #CONDITION}, or null if the handler never reached the server. */
-  synchronized @Nullable String value() {
-    return placed ? value : null;
+  boolean isPlaced() {
+    return state != State.NOT_PLACED;
   }
 
   /** The handler has an object, such as a {@code Blob}, that reaches the server unguarded. */
   synchronized void allowUnseenFailures() {
-    failuresMayGoUnseen = true;
-  }
-
-  /** The handler has SQL, such as {@code RESET ALL}, that takes the mark away and ends nothing. */
-  synchronized void allowReset() {
-    mayBeReset = true;
-  }
-
-  /** Whether the statement that the handler has just run was of that kind. */
-  synchronized boolean wasReset() {
-    return mayBeReset
-        && placed
-        && (!reported || !isPresent())
-        && driver.getTransactionState() == TransactionState.OPEN;
+    if (state == State.PLACED) {
+      state = State.MAY_HAVE_FAILED;
+    }
   }
 
   /**
@@ -88,33 +79,27 @@ final class TransactionMark {
    * @param afterCall whether such a call has just returned
    */
   synchronized void check(boolean afterCall) {
-    if (!placed || escaped) {
+    if (state == State.NOT_PLACED || state == State.ESCAPED || isPresent()) {
       return;
     }
-    if (isPresent()) {
-      failed = false;
-    } else if ((afterCall || failed || failuresMayGoUnseen || !reported)
-        && driver.getTransactionState() == TransactionState.FAILED) {
-      failed = true;
-    } else {
-      escaped = true;
-    }
+    boolean innocent =
+        (afterCall || state == State.MAY_HAVE_FAILED)
+            && driver.getTransactionState() == TransactionState.FAILED;
+    state = innocent ? State.MAY_HAVE_FAILED : State.ESCAPED;
   }
 
   /**
    * Notes a commit that failed on {@link #CONDITION}. The server's error quotes the cast's text.
    */
-  void check(Exception commitFailure) {
-    if (commitFailure instanceof SQLException failure
-        && FAILED_CAST.equals(failure.getSQLState())
-        && String.valueOf(failure.getMessage()).contains(ENDED)) {
-      escaped = true;
+  synchronized void check(Exception commitFailure) {
+    if (FAILED_CAST.equals(Failures.stateOf(commitFailure))
+        && String.valueOf(commitFailure.getMessage()).contains(ENDED)) {
+      state = State.ESCAPED;
     }
   }
 
-  /** Whether a check has found that the marked transaction is over. */
   boolean hasEscaped() {
-    return escaped;
+    return state == State.ESCAPED;
   }
 
   private boolean isPresent() {

@@ -5,6 +5,7 @@ import dev.opledger.internal.concurrent.CurrentAttempt;
 import dev.opledger.internal.report.Metrics;
 import dev.opledger.internal.store.Transaction;
 import dev.opledger.jdbc.internal.connection.Committer;
+import dev.opledger.jdbc.internal.connection.Dialect;
 import dev.opledger.jdbc.internal.handler.TimeLimit.SessionLimits;
 import dev.opledger.jdbc.internal.schema.Schema;
 import java.io.PrintWriter;
@@ -12,7 +13,6 @@ import java.sql.Connection;
 import java.sql.SQLException;
 import java.sql.SQLFeatureNotSupportedException;
 import java.time.Duration;
-import java.util.function.BooleanSupplier;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 import java.util.logging.Logger;
@@ -29,7 +29,7 @@ public final class TransactionalDataSource implements DataSource {
   final Duration databaseTimeout;
   final Supplier<Metrics> metrics;
   final SessionLimits sessionLimits;
-  final BooleanSupplier distributed;
+  final Supplier<Dialect> dialect;
   final Committer committer;
   private final DataSource orApplication = new RoutingDataSource(this);
 
@@ -37,7 +37,7 @@ public final class TransactionalDataSource implements DataSource {
       DataSource application,
       Schema schema,
       SessionLimits sessionLimits,
-      BooleanSupplier distributed,
+      Supplier<Dialect> dialect,
       Committer committer,
       Duration databaseTimeout,
       Supplier<Metrics> metrics) {
@@ -46,7 +46,7 @@ public final class TransactionalDataSource implements DataSource {
     this.markedCommitSql =
         schema.qualify(OUTCOME + " WHERE " + TransactionMark.CONDITION + ";COMMIT");
     this.sessionLimits = sessionLimits;
-    this.distributed = distributed;
+    this.dialect = dialect;
     this.committer = committer;
     this.databaseTimeout = databaseTimeout;
     this.metrics = metrics;

@@ -13,11 +13,8 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
-import java.util.stream.Collectors;
-import java.util.stream.Stream;
 
 /**
  * The two ways to win an operation. Neither reads first, and neither can change a row that somebody
@@ -76,10 +73,6 @@ final class ClaimStatements {
   private static final String INSERT =
       INSERT_FROM.formatted(CLAIMS, "''::text AS parent_method) c");
 
-  /**
-   * For a lone claim, the arrays would cost the server half as much again. For a batch on Citus
-   * they would cost a new connection for each shard.
-   */
   private static final String INSERT_VALUES =
       """
       INSERT INTO ${schema}.operation (
@@ -141,24 +134,15 @@ final class ClaimStatements {
 
   TransactionResult<List<Boolean>> insert(List<Claim> claims) {
     boolean flush = needFlush(claims);
-    if (!database.isDistributed()) {
-      return send(claims, List.of(insertion(claims, flush)));
-    }
-    // Citus locks a parent only for a statement about one key.
-    Map<Boolean, List<Claim>> bySteps =
-        claims.stream().collect(Collectors.groupingBy(claim -> claim.parent() != null));
-    Stream<List<Claim>> groups =
-        Stream.concat(
-            Stream.ofNullable(bySteps.get(false)),
-            bySteps.getOrDefault(true, List.of()).stream().map(List::of));
-    return send(claims, groups.map(group -> insertion(group, flush)).toList());
+    List<List<Claim>> groups = database.dialect().divide(claims, claim -> claim.parent() != null);
+    return send(claims, groups.stream().map(group -> insertion(group, flush)).toList());
   }
 
   TransactionResult<List<Boolean>> replace(List<Claim> claims) {
     boolean flush = needFlush(claims);
-    Stream<List<Claim>> groups =
-        database.isDistributed() ? claims.stream().map(List::of) : Stream.of(claims);
-    return send(claims, groups.map(group -> replacement(group, flush)).toList());
+    // The statement has the lock on a parent in it, whether or not the claim has a parent.
+    List<List<Claim>> groups = database.dialect().divide(claims, claim -> true);
+    return send(claims, groups.stream().map(group -> replacement(group, flush)).toList());
   }
 
   /**
@@ -171,7 +155,7 @@ final class ClaimStatements {
 
   private KeyedStatement insertion(List<Claim> claims, boolean flush) {
     boolean hasSteps = claims.stream().anyMatch(claim -> claim.parent() != null);
-    if (!hasSteps && (claims.size() == 1 || database.isDistributed())) {
+    if (!hasSteps && database.dialect().prefersValues(claims.size())) {
       String sql =
           claims.size() == 1
               ? INSERT_ONE

@@ -75,7 +75,7 @@ public final class PostgresStore implements Store, AutoCloseable {
                 application,
                 schema,
                 Objects.requireNonNull(server.sessionLimits()),
-                database::isDistributed,
+                database::dialect,
                 committer,
                 timeout,
                 this::metrics);

@@ -74,12 +74,10 @@ final class PurgeStatement {
 
   static Purged run(Database database, int limit, long maxBytes) {
     List<Counts> all =
-        database.runInBackground(
-            Shards.split(
-                database,
-                PURGE,
-                () -> database.runInBackground(OLDEST, row -> row.getBytes(1), limit),
-                shards -> List.of(limit, maxBytes / shards)),
+        database.runOnShards(
+            PURGE,
+            () -> database.runInBackground(OLDEST, row -> row.getBytes(1), limit),
+            shards -> List.of(limit, maxBytes / shards),
             row -> new Counts(row.getInt(1), row.getInt(2), row.getBoolean(3)));
     return new Purged(
         all.stream().mapToInt(Counts::purged).sum(),

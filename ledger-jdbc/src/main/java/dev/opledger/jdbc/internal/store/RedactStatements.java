@@ -143,8 +143,10 @@ final class RedactStatements {
             actor,
             BLANK);
     return database
-        .runInBackground(
-            Shards.split(database, REDACT, () -> keys, shards -> parameters),
+        .runOnShards(
+            REDACT,
+            () -> keys,
+            shards -> parameters,
             row -> new Redacted(row.getLong(1), row.getLong(2)))
         .stream()
         .reduce(new Redacted(0, 0), Redacted::plus);

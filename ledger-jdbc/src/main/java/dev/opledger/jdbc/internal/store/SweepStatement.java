@@ -98,7 +98,7 @@ final class SweepStatement {
   private final Database database;
   private final String actor;
   private final long leaseNanos;
-  private boolean workerWasDown;
+  private boolean outageSeen;
   private long sparingUntilNanos = System.nanoTime();
   private long nextWholeNanos = System.nanoTime();
   private OffsetDateTime start = OffsetDateTime.MIN;
@@ -113,18 +113,18 @@ final class SweepStatement {
     try {
       return walk(limit);
     } catch (LedgerException e) {
-      workerWasDown = database.isDistributed();
+      outageSeen = database.dialect().hasPartialOutages();
       throw e;
     }
   }
 
   /**
-   * Leases are on the coordinator, so they do not show that a worker was down. Once it is back, its
-   * owners get a whole lease in which to store their results, as after any other outage.
+   * After an outage that leases do not show, owners get a whole lease in which to store their
+   * results, as after any other outage.
    */
   private boolean isSparing() {
-    if (workerWasDown) {
-      workerWasDown = false;
+    if (outageSeen) {
+      outageSeen = false;
       sparingUntilNanos = System.nanoTime() + leaseNanos;
     }
     return sparingUntilNanos - System.nanoTime() > 0;
@@ -162,7 +162,6 @@ final class SweepStatement {
     parameters.add(actor);
     Supplier<List<byte[]>> keys =
         () -> judged.stream().map(one -> one.identity().keyHash().bytes()).toList();
-    return database.runInBackground(
-        Shards.split(database, SWEEP, keys, shards -> parameters), Columns::operation);
+    return database.runOnShards(SWEEP, keys, shards -> parameters, Columns::operation);
   }
 }

@@ -35,7 +35,6 @@ import org.postgresql.ds.PGSimpleDataSource;
 
 /** A pool leaks the driver's connection to the handler, which ends the transaction with it. */
 @TestInstance(TestInstance.Lifecycle.PER_CLASS)
-@Tag(Slow.TAG)
 class EscapedTransactionTest {
   private TestDatabase database;
   private Till till;
@@ -129,6 +128,7 @@ class EscapedTransactionTest {
   }
 
   @Test
+  @Tag(Slow.TAG)
   @EnabledIfSystemProperty(named = TestPgBouncer.PROPERTY, matches = ".+")
   void proofHoldsThroughPgBouncer() throws Exception {
     try (TestPgBouncer bouncer = new TestPgBouncer(database, 2);
@@ -161,18 +161,13 @@ class EscapedTransactionTest {
               assertThatThrownBy(() -> execute(c, "SELECT 1 / 0"));
               c.rollback(start);
             }),
-        Named.of("RESET ALL at first", c -> execute(c, "RESET ALL")),
+        Named.of("another setting reset", c -> execute(c, "RESET ROLE; RESET search_path")),
         Named.of(
-            "RESET ALL later",
-            c -> {
-              execute(c, "SELECT");
-              execute(c, "RESET ALL");
-            }),
-        Named.of(
-            "session characteristics",
+            "the session's isolation level",
             c ->
-                c.createStatement()
-                    .execute("SET SESSION CHARACTERISTICS AS TRANSACTION READ WRITE")));
+                execute(
+                    c,
+                    "SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED")));
   }
 
   @ParameterizedTest

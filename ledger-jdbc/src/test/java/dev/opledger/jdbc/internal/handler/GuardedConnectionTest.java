@@ -104,6 +104,13 @@ class GuardedConnectionTest {
               execute(c, "SET LOCAL standard_conforming_strings = off");
               c.createStatement().execute("SELECT '\\''; COMMIT");
             }),
+        Named.of("a comment in a comment", c -> execute(c, "/* a /* b */ * c / */ COMMIT")),
+        Named.of("a comment in ROLLBACK", c -> execute(c, "ROLLBACK /* to */ WORK")),
+        Named.of("RESET ALL", c -> execute(c, "reset  all")),
+        Named.of("the mark's setting", c -> execute(c, "RESET default_transaction_read_only")),
+        Named.of(
+            "the session's access mode",
+            c -> execute(c, "SET SESSION CHARACTERISTICS AS TRANSACTION READ WRITE")),
         Named.of("COMMIT as a COPY", c -> copies(c).copyIn("COMMIT")));
   }
 
@@ -163,6 +170,16 @@ class GuardedConnectionTest {
                   .isEqualTo("debit");
               assertThat(c.isWrapperFor(PGConnection.class)).isTrue();
               assertThat(c.isWrapperFor(BaseConnection.class)).isFalse();
+              debit(c);
+            }),
+        Named.of(
+            "SQL that only looks like an end",
+            c -> {
+              execute(c, "SAVEPOINT s; ROLLBACK /* back */ TRANSACTION -- on\nTO s");
+              execute(c, "/* a */ SELECT CASE WHEN true THEN 1 /* b */ END;");
+              execute(c, "CREATE FUNCTION pg_temp.one() RETURNS int BEGIN ATOMIC SELECT 1; END; ");
+              execute(c, "/*" + " * /".repeat(100_000) + " */ SELECT");
+              execute(c, "-- note\n".repeat(100_000) + "SELECT");
               debit(c);
             }),
         Named.of(
