@@ -34,8 +34,8 @@ ${migrations}
       DROP TRIGGER IF EXISTS guard_insert ON ${schema}.operation;
       DROP TRIGGER IF EXISTS keep_history ON ${schema}.operation;
       DROP TRIGGER IF EXISTS keep_unfinished ON ${schema}.operation;
-      EXECUTE $functions$
-${functions}      $functions$;
+
+${functions}
       IF distributed THEN
         ALTER FUNCTION ${schema}.record_event() SET citus.allow_nested_distributed_execution = on;
       END IF;
