@@ -114,10 +114,10 @@ public final class PostgresLedger extends AbstractLedger implements AutoCloseabl
    * <p>It hands out the one connection of the attempt bound to the calling thread, and throws
    * {@code SQLException} if there is none. What is written there commits together with the outcome,
    * when the handler has answered and returned. The connection dies with the attempt. It refuses
-   * {@code commit()}, {@code rollback()}, {@code setAutoCommit(true)} and their SQL forms, and a
-   * refusal rolls the attempt back whatever the handler then says. Savepoints work, and so does
-   * setting the isolation level before the first query. {@code unwrap} gives {@code PGConnection},
-   * with its COPY API, but none of the driver's classes.
+   * {@code commit()}, {@code rollback()}, {@code setAutoCommit(true)} and their SQL forms, and
+   * {@code RESET ALL}. A refusal rolls the attempt back whatever the handler then says. Savepoints
+   * work, and so does setting the isolation level before the first query. {@code unwrap} gives
+   * {@code PGConnection}, with its COPY API, but none of the driver's classes.
    *
    * @throws IllegalStateException if {@link Builder#transactions} was not called
    */
