@@ -6,6 +6,7 @@ import io.grpc.Context;
 import io.grpc.Metadata;
 import io.grpc.ServerCall;
 import java.util.Iterator;
+import java.util.Locale;
 import java.util.Optional;
 
 /**
@@ -60,5 +61,37 @@ public interface CallerResolver {
   /** One caller, named {@code single}: whoever knows a key and its request gets its outcome. */
   static CallerResolver singleCaller() {
     return (call, headers) -> Optional.of("single");
+  }
+
+  /**
+   * The resolver that a setting names, in any letter case: {@code single}, {@code mtls} or {@code
+   * header:NAME}.
+   *
+   * @throws IllegalArgumentException for any other text, or a header that cannot name a caller
+   */
+  static CallerResolver parse(String setting) {
+    String kind = setting.strip().toLowerCase(Locale.ROOT);
+    if (kind.startsWith("header:")) {
+      return fromHeaderSetting(kind.substring("header:".length()).strip());
+    }
+    return switch (kind) {
+      case "single" -> singleCaller();
+      case "mtls" -> fromMutualTls();
+      default -> throw new IllegalArgumentException("'" + setting + "' is no kind of caller");
+    };
+  }
+
+  private static CallerResolver fromHeaderSetting(String name) {
+    if (name.equals("authorization")) {
+      throw new IllegalArgumentException(
+          "header:authorization would run a retry again once its token is refreshed; a header must hold a stable id");
+    }
+    if (name.startsWith("opledger-")) {
+      throw new IllegalArgumentException("an opledger-* header names nobody, since those are dropped");
+    }
+    if (!Headers.isValid(name) || Headers.isBinary(name)) {
+      throw new IllegalArgumentException("header:NAME needs the name of a text header");
+    }
+    return fromTrustedHeader(name);
   }
 }

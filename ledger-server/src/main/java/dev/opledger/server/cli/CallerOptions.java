@@ -6,14 +6,12 @@ import dev.opledger.grpc.CallerResolver;
 import dev.opledger.server.jwt.JwtCallers;
 import dev.opledger.server.options.PortOptions;
 import dev.opledger.server.startup.StartupException;
-import java.util.Locale;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Option;
 
 /** The flags that say how the proxy knows a keyed call's caller. */
 final class CallerOptions {
   private static final String CALLERS = "header:NAME, mtls, jwt or single";
-  private static final String HEADER = "header:";
 
   @Option(
       names = "--caller",
@@ -60,8 +58,8 @@ final class CallerOptions {
       throw new StartupException(
           "--upstream needs --caller, so that no caller gets another's answer: " + CALLERS);
     }
-    String kind = caller.strip().toLowerCase(Locale.ROOT);
-    if (kind.equals("jwt")) {
+    String kind = caller.strip();
+    if (kind.equalsIgnoreCase("jwt")) {
       if (jwks == null || jwtIssuer == null || jwtAudience == null) {
         throw new StartupException("--caller jwt needs --jwks, --jwt-issuer and --jwt-audience");
       }
@@ -79,34 +77,13 @@ final class CallerOptions {
     if (jwtAudienceClaim != null || jwtCallerClaim != null) {
       throw new StartupException("--jwt-audience-claim and --jwt-caller-claim need --caller jwt");
     }
-    if (kind.equals("single")) {
-      return CallerResolver.singleCaller();
-    }
-    if (kind.equals("mtls")) {
-      if (ports.tlsClientCa == null) {
-        throw new StartupException("--caller mtls needs --tls-cert, --tls-key and --tls-client-ca");
-      }
-      return CallerResolver.fromMutualTls();
-    }
-    if (!kind.startsWith(HEADER)) {
-      throw new StartupException("--caller is '" + caller + "', not " + CALLERS);
-    }
-    return trustedHeader(kind.substring(HEADER.length()).strip());
-  }
-
-  private static CallerResolver trustedHeader(String name) {
-    if (name.equals("authorization")) {
-      throw new StartupException(
-          "--caller header:authorization would run a retry again once its token is refreshed;"
-              + " use --caller jwt, or a header that holds a stable id");
-    }
-    if (name.startsWith("opledger-")) {
-      throw new StartupException("--caller cannot use an opledger-* header: those are dropped");
+    if (kind.equalsIgnoreCase("mtls") && ports.tlsClientCa == null) {
+      throw new StartupException("--caller mtls needs --tls-cert, --tls-key and --tls-client-ca");
     }
     try {
-      return CallerResolver.fromTrustedHeader(name);
+      return CallerResolver.parse(kind);
     } catch (IllegalArgumentException e) {
-      throw new StartupException("--caller header:NAME needs the name of a text header", e);
+      throw new StartupException("Cannot use --caller (" + CALLERS + ")", e);
     }
   }
 }

@@ -1,6 +1,9 @@
 package dev.opledger.server.options;
 
+import dev.opledger.grpc.OperatorAccess;
+import dev.opledger.grpc.TokenFile;
 import dev.opledger.server.startup.HostPort;
+import dev.opledger.server.startup.ReloadedFile;
 import dev.opledger.server.startup.StartupException;
 import dev.opledger.server.tls.Authorities;
 import dev.opledger.server.tls.Identity;
@@ -107,6 +110,21 @@ public final class PortOptions {
     return adminClientCa == null
         ? server(address, "--tls-client-ca", tlsClientCa)
         : server(address, "--admin-client-ca", adminClientCa);
+  }
+
+  /** With no tokens, {@link #adminServer} has made sure of mutual TLS or loopback. */
+  public OperatorAccess operatorAccess() {
+    if (adminTokenFile == null) {
+      return OperatorAccess.forAnyoneConnected();
+    }
+    String flag = "--admin-token-file";
+    try {
+      return OperatorAccess.byToken(
+          ReloadedFile.watch(
+              flag, adminTokenFile, bytes -> TokenFile.parse(flag + " " + adminTokenFile, bytes)));
+    } catch (IllegalArgumentException e) {
+      throw new StartupException(String.valueOf(e.getMessage()));
+    }
   }
 
   /** A proxy's clients hold certificates from --tls-client-ca, and must not become operators. */

@@ -1,34 +1,33 @@
 package dev.opledger.server.startup;
 
+import dev.opledger.grpc.Addresses;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.Socket;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
-import java.util.stream.Stream;
 import picocli.CommandLine.TypeConversionException;
 
 /** A flag value of the form {@code HOST:PORT}. An IPv6 host keeps its brackets. */
 public record HostPort(String host, int port) {
-  private static final Pattern FORM = Pattern.compile("(\\[[0-9a-fA-F:.]+]|[\\w.-]*):([0-9]{1,5})");
-
-  /** Reads {@code HOST:PORT}, where no host means every interface. */
+  /** Reads a flag's value as {@link Addresses} does. */
   public static HostPort parse(String text) {
-    Matcher form = FORM.matcher(text.strip());
-    if (!form.matches() || Integer.parseInt(form.group(2)) > 65_535) {
-      throw new TypeConversionException(
-          "'" + text + "' is not HOST:PORT, such as 127.0.0.1:50051 or [::1]:50051");
+    try {
+      InetSocketAddress address = Addresses.parse(text);
+      return new HostPort(address.getHostString(), address.getPort());
+    } catch (IllegalArgumentException e) {
+      throw new TypeConversionException(e.getMessage());
     }
-    String host = form.group(1).isEmpty() ? "0.0.0.0" : form.group(1);
-    return new HostPort(host, Integer.parseInt(form.group(2)));
   }
 
   /** Whether this is a host, with or without a port. */
   public static boolean isAuthority(String text) {
-    return Stream.of(text, text + ":1")
-        .map(FORM::matcher)
-        .anyMatch(form -> form.matches() && !form.group(1).isEmpty());
+    String address = text.matches(".*:[0-9]+") ? text : text + ":1";
+    try {
+      Addresses.parse(address);
+      return !address.startsWith(":");
+    } catch (IllegalArgumentException e) {
+      return false;
+    }
   }
 
   public InetSocketAddress resolve(String flag) {

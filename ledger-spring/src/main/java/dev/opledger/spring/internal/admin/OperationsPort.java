@@ -1,7 +1,10 @@
 package dev.opledger.spring.internal.admin;
 
 import dev.opledger.Ledger;
+import dev.opledger.grpc.Addresses;
 import dev.opledger.grpc.OperationsService;
+import dev.opledger.grpc.OperatorAccess;
+import dev.opledger.grpc.TokenFile;
 import io.grpc.BindableService;
 import io.grpc.InsecureServerCredentials;
 import io.grpc.Server;
@@ -14,6 +17,9 @@ import io.grpc.protobuf.ProtoServiceDescriptorSupplier;
 import io.grpc.protobuf.services.ProtoReflectionServiceV1;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
@@ -44,15 +50,15 @@ public final class OperationsPort implements SmartLifecycle {
       throw new IllegalStateException(
           "Operations can settle any operation, so opledger.admin-listen needs opledger.admin-token-file, or an opledger.admin-ssl-bundle with a trust store.");
     }
-    this.address = addressOf(listen.strip());
+    this.address = addressOf(listen);
     this.credentials = credentialsOf(tls);
     OperationsService.Builder builder =
-        OperationsService.builder(ledger).actor(Operators.NAME::get);
+        OperationsService.builder(ledger).actor(OperatorAccess::operator);
     services
         .map(service -> service.bindService().getServiceDescriptor())
         .filter(service -> service.getSchemaDescriptor() instanceof ProtoServiceDescriptorSupplier)
         .forEach(builder::services);
-    this.operations = ServerInterceptors.intercept(builder.build(), new Operators(tokenFile));
+    this.operations = ServerInterceptors.intercept(builder.build(), accessOf(tokenFile));
   }
 
   @Override
@@ -94,13 +100,24 @@ public final class OperationsPort implements SmartLifecycle {
   }
 
   private static InetSocketAddress addressOf(String listen) {
-    int colon = listen.lastIndexOf(':');
-    String host = colon <= 0 ? "127.0.0.1" : listen.substring(0, colon);
     try {
-      return new InetSocketAddress(host, Integer.parseInt(listen.substring(colon + 1)));
+      InetSocketAddress typed = Addresses.parse(listen);
+      return new InetSocketAddress(typed.getHostString(), typed.getPort());
     } catch (IllegalArgumentException e) {
-      throw new IllegalStateException(
-          "opledger.admin-listen must be HOST:PORT, not '" + listen + "'.", e);
+      throw new IllegalStateException("Cannot use opledger.admin-listen: " + e.getMessage(), e);
+    }
+  }
+
+  private static OperatorAccess accessOf(@Nullable String tokenFile) {
+    if (tokenFile == null) {
+      return OperatorAccess.forAnyoneConnected();
+    }
+    String source = "opledger.admin-token-file " + tokenFile;
+    try {
+      List<TokenFile.Token> tokens = TokenFile.parse(source, Files.readAllBytes(Path.of(tokenFile)));
+      return OperatorAccess.byToken(() -> tokens);
+    } catch (IOException e) {
+      throw new IllegalStateException("Cannot read " + source + ".", e);
     }
   }
 

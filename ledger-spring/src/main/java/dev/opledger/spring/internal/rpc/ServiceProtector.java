@@ -19,7 +19,6 @@ import java.lang.reflect.Method;
 import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -200,7 +199,7 @@ public final class ServiceProtector implements SmartInitializingSingleton {
     if (bean != null) {
       return bean;
     } else if (caller != null) {
-      return callersNamed(caller.strip().toLowerCase(Locale.ROOT));
+      return callersNamed(caller);
     } else if (HAS_SECURITY && SpringSecurity.authenticatesCalls(beans)) {
       return (call, headers) -> SpringSecurity.authenticatedName();
     }
@@ -208,16 +207,13 @@ public final class ServiceProtector implements SmartInitializingSingleton {
         "nothing says who the caller is. Authenticate gRPC calls with Spring Security, set opledger.caller to single, mtls or header:NAME, or add a CallerResolver bean");
   }
 
-  private static CallerResolver callersNamed(String name) {
-    if (name.startsWith("header:")) {
-      return CallerResolver.fromTrustedHeader(name.substring("header:".length()).strip());
+  private static CallerResolver callersNamed(String setting) {
+    try {
+      return CallerResolver.parse(setting);
+    } catch (IllegalArgumentException e) {
+      throw new IllegalArgumentException(
+          "cannot use opledger.caller (single, mtls or header:NAME): " + e.getMessage(), e);
     }
-    return switch (name) {
-      case "single" -> CallerResolver.singleCaller();
-      case "mtls" -> CallerResolver.fromMutualTls();
-      default ->
-          throw new IllegalArgumentException("opledger.caller must be single, mtls or header:NAME");
-    };
   }
 
   private static <Q, R> ServerCallHandler<Q, R> behind(
