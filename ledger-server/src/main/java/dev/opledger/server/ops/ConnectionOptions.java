@@ -1,7 +1,7 @@
 package dev.opledger.server.ops;
 
-import dev.opledger.server.options.TokenFile;
-import dev.opledger.server.options.TokenFile.Token;
+import dev.opledger.grpc.TokenFile;
+import dev.opledger.grpc.TokenFile.Token;
 import dev.opledger.server.startup.HostPort;
 import dev.opledger.server.startup.ReloadedFile;
 import dev.opledger.server.startup.StartupException;

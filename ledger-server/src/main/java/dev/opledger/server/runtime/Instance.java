@@ -2,6 +2,7 @@ package dev.opledger.server.runtime;
 
 import dev.opledger.LedgerException;
 import dev.opledger.grpc.OperationsService;
+import dev.opledger.grpc.OperatorAccess;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.options.InstanceOptions;
 import dev.opledger.server.options.PortOptions;
@@ -58,7 +59,7 @@ public final class Instance {
     // Mistakes in these flags show before a database is started or migrated.
     NettyServerBuilder serviceServer = ports.serviceServer();
     ServerBuilder<?> adminServer = ports.adminServer();
-    AdminAccess access = resources.add(new AdminAccess(ports.adminTokenFile));
+    OperatorAccess access = ports.operatorAccess();
     ports.requireFreePorts();
 
     Tracing.startIfAsked(resources);
@@ -76,7 +77,7 @@ public final class Instance {
     // Operators need their port most while the application is in trouble.
     Health adminHealth = new Health(ledger::isHealthy, Set::of);
     OperationsService.Builder operations =
-        OperationsService.builder(ledger).actor(AdminAccess::actor);
+        OperationsService.builder(ledger).actor(OperatorAccess::operator);
     application.describeTo(operations);
     adminServer.addService(ServerInterceptors.intercept(operations.build(), access));
     GrpcPort.addReflection(adminServer);
