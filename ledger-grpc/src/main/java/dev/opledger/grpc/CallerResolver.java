@@ -87,7 +87,8 @@ public interface CallerResolver {
           "header:authorization would run a retry again once its token is refreshed; a header must hold a stable id");
     }
     if (name.startsWith("opledger-")) {
-      throw new IllegalArgumentException("an opledger-* header names nobody, since those are dropped");
+      throw new IllegalArgumentException(
+          "an opledger-* header names nobody, since those are dropped");
     }
     if (!Headers.isValid(name) || Headers.isBinary(name)) {
       throw new IllegalArgumentException("header:NAME needs the name of a text header");

@@ -21,7 +21,8 @@ public final class TokenFile {
   private static final Pattern READ_ONLY = Pattern.compile("(?i)read[-_]?only");
 
   // The name is tried first, so the first two words mean the same with or without a third.
-  private static final Pattern LINE = Pattern.compile("(?:(\\S+)\\s+)?([!-~]+)(\\s+(?i:read-only))?");
+  private static final Pattern LINE =
+      Pattern.compile("(?:(\\S+)\\s+)?([!-~]+)(\\s+(?i:read-only))?");
 
   /** One line of the file. Its {@code toString} leaves out the secret. */
   public record Token(String name, String secret, boolean readOnly) {

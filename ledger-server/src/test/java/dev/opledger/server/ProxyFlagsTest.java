@@ -41,7 +41,7 @@ class ProxyFlagsTest {
         "--upstream-authority pay.example|need --upstream",
         "--caller single --upstream pay_service.invalid:9 --upstream-tls|--upstream-authority",
         PROXY + "--upstream-authority https://pay.example|not NAME or NAME:PORT",
-        UPSTREAM + "--caller cookie|not header:NAME, mtls, jwt or single",
+        UPSTREAM + "--caller cookie|(header:NAME, mtls, jwt or single): 'cookie' is no kind",
         UPSTREAM + "--caller header:|needs the name of a text header",
         UPSTREAM + "--caller header:user-bin|needs the name of a text header",
         UPSTREAM + "--caller header:Authorization|once its token is refreshed",

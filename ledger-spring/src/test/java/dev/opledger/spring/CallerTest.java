@@ -1,6 +1,7 @@
 package dev.opledger.spring;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.fixtures.Exchange;
 import dev.opledger.fixtures.Waiting;
@@ -21,6 +22,8 @@ import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.slf4j.MDC;
 import org.springframework.context.annotation.Bean;
 import org.springframework.security.core.context.SecurityContextHolder;
@@ -121,6 +124,17 @@ class CallerTest {
     try (Shop app = Shop.with(List.of(ShopService.class, OneCaller.class), property)) {
       assertThat(resultsOfTenants(app)).containsExactly("OK", "OK replayed", "OK replayed");
     }
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "header:Authorization, once its token is refreshed",
+    "header:opledger-user, those are dropped"
+  })
+  void headerThatCannotNameACallerFailsTheStart(String caller, String reason) {
+    assertThatThrownBy(() -> Shop.with(List.of(ShopService.class), "opledger.caller=" + caller).close())
+        .rootCause()
+        .hasMessageContainingAll("opledger.caller", reason);
   }
 
   static class OneCaller {

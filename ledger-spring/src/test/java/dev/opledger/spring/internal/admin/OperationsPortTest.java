@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import dev.opledger.fixtures.Exchange;
 import dev.opledger.fixtures.TestCertificate;
 import dev.opledger.grpc.OperationsService;
+import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.spring.shop.Order;
 import dev.opledger.spring.shop.Shop;
 import dev.opledger.spring.shop.ShopService;
@@ -120,15 +121,31 @@ class OperationsPortTest {
         "ann s3cret\u00e9",
         "s3cret read-only",
         "s3cret READ-ONLY",
+        "s3cret readonly",
+        "s3cret READ_ONLY",
         "read-only",
         "ann s3cret read-only x"
       })
   void badTokenFileIsNamedAndNotQuoted(String text) throws IOException {
     Path tokens = Files.writeString(folder.resolve("tokens"), text);
 
-    assertThatThrownBy(() -> new Operators(tokens.toString()))
+    assertThatThrownBy(() -> port("127.0.0.1:0", tokens))
         .hasMessageContaining("opledger.admin-token-file " + tokens)
         .hasMessageNotContaining("s3cret");
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"50052", "::1:50052", "http://localhost:50052", "localhost:65536"})
+  void addressThatTheExecutableRefusesIsRefused(String listen) throws IOException {
+    Path tokens = Files.writeString(folder.resolve("tokens"), "t0ken");
+
+    assertThatThrownBy(() -> port(listen, tokens))
+        .hasMessageContainingAll("opledger.admin-listen", "'" + listen + "' is not HOST:PORT");
+  }
+
+  private static OperationsPort port(String listen, Path tokens) {
+    return new OperationsPort(
+        Shop.jpa().bean(PostgresLedger.class), Stream.empty(), listen, tokens.toString(), null);
   }
 
   @Test

@@ -1,10 +1,10 @@
-package dev.opledger.server.options;
+package dev.opledger.grpc;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import dev.opledger.server.options.TokenFile.Token;
+import dev.opledger.grpc.TokenFile.Token;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
