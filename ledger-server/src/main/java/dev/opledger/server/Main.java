@@ -17,20 +17,20 @@ import java.io.FileDescriptor;
 import java.io.FileOutputStream;
 import java.io.PrintWriter;
 import java.time.Duration;
+import java.time.ZoneOffset;
 import java.util.Locale;
 import java.util.ResourceBundle;
-import java.util.logging.Level;
-import java.util.logging.Logger;
+import java.util.TimeZone;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.LoggerFactory;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.IVersionProvider;
-import picocli.CommandLine.Model.ArgSpec;
 import picocli.CommandLine.Model.OptionSpec;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.ParseResult;
+import picocli.CommandLine.RunLast;
 import picocli.CommandLine.ScopeType;
 import picocli.CommandLine.UnmatchedArgumentException;
 
@@ -55,14 +55,14 @@ import picocli.CommandLine.UnmatchedArgumentException;
       "Durations are written like 500ms, 10s, 5m, 24h or 7d."
     })
 public final class Main {
-  /** It logs the value of a text header that is not ASCII. Only a held logger keeps its level. */
-  private static final Logger HEADER_LOG = Logger.getLogger("io.grpc.internal.TransportFrameUtil");
-
   private Main() {}
 
   public static void main(String[] arguments) {
-    Logs.install();
-    HEADER_LOG.setLevel(Level.OFF);
+    // Some locales write numbers in other digits, and dates in another calendar.
+    Locale.setDefault(Locale.ROOT);
+    // The driver sends the JVM's zone, and a database that does not know it refuses to connect.
+    TimeZone.setDefault(TimeZone.getTimeZone(ZoneOffset.UTC));
+    Logs.includeJdkLog();
     OutOfMemory.exitOnIt();
     System.exit(
         commandLine(arguments)
@@ -84,30 +84,14 @@ public final class Main {
         .setCaseInsensitiveEnumValuesAllowed(true)
         .setExpandAtFiles(false)
         .setUsageHelpLongOptionsMaxWidth(30)
-        .setDefaultValueProvider(Main::fromEnvironment)
+        .setDefaultValueProvider(Variables::defaultOf)
+        .setExecutionStrategy(
+            flags -> {
+              Variables.warnOfUnread(root);
+              return new RunLast().execute(flags);
+            })
         .setParameterExceptionHandler(Main::reportBadFlag)
         .setExecutionExceptionHandler(Main::reportFailure);
-  }
-
-  private static @Nullable String fromEnvironment(ArgSpec argument) {
-    if (!(argument instanceof OptionSpec flag) || flag.usageHelp() || flag.versionHelp()) {
-      return null;
-    }
-    // A proxy's OPLEDGER_CALLER must not filter a listing, or say whose data is erased.
-    if (flag.command().qualifiedName().startsWith("opledger ops ") && !flag.inherited()) {
-      return null;
-    }
-    String value = System.getenv(variable(flag));
-    // A secret that failed to load must not give each replica an embedded ledger of its own.
-    if (value == null || (value.isBlank() && flag.type() != DatabaseUrl.class)) {
-      return null;
-    }
-    // picocli expands variables in a default, which would rewrite a password with a dollar sign.
-    return value.replace("$", "$$");
-  }
-
-  private static String variable(OptionSpec flag) {
-    return "OPLEDGER_" + flag.longestName().substring(2).replace('-', '_').toUpperCase(Locale.ROOT);
   }
 
   private static int reportBadFlag(ParameterException failure, String[] arguments) {
@@ -116,8 +100,8 @@ public final class Main {
       problem = describe(unmatched);
     } else if (failure.getArgSpec() instanceof OptionSpec flag
         && failure.getValue() != null
-        && failure.getValue().equals(System.getenv(variable(flag)))) {
-      problem += " (set by " + variable(flag) + ")";
+        && failure.getValue().equals(System.getenv(Variables.nameOf(flag)))) {
+      problem += " (set by " + Variables.nameOf(flag) + ")";
     }
     CommandLine command = failure.getCommandLine();
     report(command, problem + "; see '" + command.getCommandSpec().qualifiedName() + " --help'");
@@ -161,7 +145,9 @@ public final class Main {
     @Override
     public String[] getVersion() {
       return new String[] {
-        "opledger " + ResourceBundle.getBundle("dev.opledger.server.build").getString("version")
+        "opledger "
+            + ResourceBundle.getBundle("dev.opledger.server.build", Locale.ROOT)
+                .getString("version")
       };
     }
   }

@@ -1,73 +1,75 @@
 package dev.opledger.server.telemetry;
 
-import java.util.logging.Handler;
-import org.jspecify.annotations.Nullable;
-import org.slf4j.ILoggerFactory;
-import org.slf4j.Logger;
-import org.slf4j.Marker;
-import org.slf4j.event.Level;
-import org.slf4j.simple.SimpleLogger;
-import org.slf4j.simple.SimpleLoggerFactory;
-import org.slf4j.simple.SimpleServiceProvider;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import ch.qos.logback.classic.Level;
+import ch.qos.logback.classic.Logger;
+import ch.qos.logback.classic.LoggerContext;
+import ch.qos.logback.classic.PatternLayout;
+import ch.qos.logback.classic.spi.Configurator;
+import ch.qos.logback.classic.spi.ILoggingEvent;
+import ch.qos.logback.core.ConsoleAppender;
+import ch.qos.logback.core.Layout;
+import ch.qos.logback.core.encoder.LayoutWrappingEncoder;
+import ch.qos.logback.core.spi.ContextAwareBase;
+import org.slf4j.LoggerFactory;
+import org.slf4j.bridge.SLF4JBridgeHandler;
 
 /**
- * The process's loggers: SLF4J's simple ones, with their levels and their plain format, which can
- * be switched to JSON. Loggers that exist already follow the switch.
+ * Sets up Logback, which finds this class as a service. The log goes to standard error in UTF-8, as
+ * text until it is switched to JSON.
  */
-public final class Logs extends SimpleServiceProvider {
+public final class Logs extends ContextAwareBase implements Configurator {
+  private static final String LEVEL_PROPERTY = "org.slf4j.simpleLogger.log.dev.opledger";
+
   private static volatile boolean json;
 
-  private final ILoggerFactory loggers =
-      new SimpleLoggerFactory() {
-        @Override
-        protected Logger createLogger(String name) {
-          return new Switched(name);
-        }
-      };
+  @Override
+  public ExecutionStatus configure(LoggerContext loggers) {
+    // Never lower: at debug level, Netty logs the headers and bytes of every call.
+    loggers.getLogger(Logger.ROOT_LOGGER_NAME).setLevel(Level.INFO);
+    loggers
+        .getLogger("dev.opledger")
+        .setLevel(Level.toLevel(System.getProperty(LEVEL_PROPERTY), Level.INFO));
+    // The ledger reports an outage itself; the pool would add a stack trace for each connection.
+    loggers.getLogger("com.zaxxer.hikari").setLevel(Level.ERROR);
+    // It logs the value of a text header that is not ASCII.
+    loggers.getLogger("io.grpc.internal.TransportFrameUtil").setLevel(Level.OFF);
 
-  /** Must come before the first logger is made. */
-  public static void install() {
-    System.setProperty("slf4j.provider", Logs.class.getName());
-    // SLF4J would announce the choice.
-    System.setProperty("slf4j.internal.verbosity", "WARN");
+    PatternLayout text = new PatternLayout();
+    text.setPattern("%date{yyyy-MM-dd'T'HH:mm:ss.SSSXXX} %level %logger{0} - %message%n");
+    write(loggers, text);
+    return ExecutionStatus.DO_NOT_INVOKE_NEXT_IF_ANY;
   }
 
-  /** Also covers gRPC, the driver and OpenTelemetry, which log through the JDK. */
+  /** Takes in what gRPC, the driver and OpenTelemetry log through the JDK. */
+  public static void includeJdkLog() {
+    SLF4JBridgeHandler.removeHandlersForRootLogger();
+    SLF4JBridgeHandler.install();
+  }
+
   public static void useJson() {
     json = true;
-    for (Handler handler : java.util.logging.Logger.getLogger("").getHandlers()) {
-      JsonLines.takeOver(handler);
-    }
+    write((LoggerContext) LoggerFactory.getILoggerFactory(), new JsonLayout());
   }
 
   public static boolean isJson() {
     return json;
   }
 
-  @Override
-  public ILoggerFactory getLoggerFactory() {
-    return loggers;
-  }
-
-  private static final class Switched extends SimpleLogger {
-    private static final long serialVersionUID = 1L;
-
-    Switched(String name) {
-      super(name);
-    }
-
-    @Override
-    protected void handleNormalizedLoggingCall(
-        Level level,
-        @Nullable Marker marker,
-        @Nullable String pattern,
-        @Nullable Object @Nullable [] arguments,
-        @Nullable Throwable thrown) {
-      if (json) {
-        System.err.print(JsonLines.of(level, name, String.valueOf(pattern), arguments, thrown));
-      } else {
-        super.handleNormalizedLoggingCall(level, marker, pattern, arguments, thrown);
-      }
-    }
+  private static void write(LoggerContext loggers, Layout<ILoggingEvent> layout) {
+    layout.setContext(loggers);
+    layout.start();
+    LayoutWrappingEncoder<ILoggingEvent> encoder = new LayoutWrappingEncoder<>();
+    encoder.setLayout(layout);
+    encoder.setCharset(UTF_8);
+    ConsoleAppender<ILoggingEvent> console = new ConsoleAppender<>();
+    console.setContext(loggers);
+    console.setTarget("System.err");
+    console.setEncoder(encoder);
+    console.start();
+    Logger root = loggers.getLogger(Logger.ROOT_LOGGER_NAME);
+    root.detachAndStopAllAppenders();
+    root.addAppender(console);
   }
 }

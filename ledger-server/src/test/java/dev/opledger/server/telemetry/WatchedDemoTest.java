@@ -91,7 +91,7 @@ class WatchedDemoTest {
         """
         global: {scrape_interval: 1s, evaluation_interval: 500ms}
         rule_files: ['%s']
-        scrape_configs: [{job_name: demo, static_configs: [{targets: ['127.0.0.1:%d']}]}]
+        scrape_configs: [{job_name: demo, static_configs: [{targets: ['127.0.0.1:%s']}]}]
         """
             .formatted(DeployFiles.RULES.toRealPath(), demo.metricsPort()));
     int port = Ports.lasting();
