@@ -1,22 +1,29 @@
 package dev.opledger.server.jwt;
 
 import com.google.common.util.concurrent.RateLimiter;
+import com.nimbusds.jose.JOSEException;
 import com.nimbusds.jose.JOSEObjectType;
+import com.nimbusds.jose.JWSHeader;
+import com.nimbusds.jose.JWSVerifier;
 import com.nimbusds.jose.KeySourceException;
+import com.nimbusds.jose.crypto.factories.DefaultJWSVerifierFactory;
+import com.nimbusds.jose.proc.BadJOSEException;
+import com.nimbusds.jose.proc.SecurityContext;
 import com.nimbusds.jwt.JWTClaimsSet;
 import com.nimbusds.jwt.SignedJWT;
+import com.nimbusds.jwt.proc.DefaultJWTProcessor;
 import dev.opledger.grpc.CallerResolver;
 import dev.opledger.server.startup.StartupException;
 import io.grpc.Metadata;
 import io.grpc.ServerCall;
+import java.security.Key;
+import java.security.interfaces.EdECPublicKey;
 import java.text.ParseException;
-import java.time.Duration;
-import java.time.Instant;
-import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -29,14 +36,13 @@ public final class JwtCallers implements CallerResolver {
   private static final CallerResolver AUTHORIZATION =
       CallerResolver.fromTrustedHeader("authorization");
   private static final String BEARER = "Bearer ";
-  private static final Pattern TYPES = Pattern.compile("(?i)jwt|(application/)?at\\+jwt");
-  private static final Duration ISSUER_CLOCK_LEAD = Duration.ofMinutes(1);
+  private static final Pattern TYPES = Pattern.compile("(?i)(application/)?(at\\+)?jwt");
   private static final double LOG_LINES_PER_SECOND = 0.1;
 
   /** What a token must say, and the claim that names its caller. */
   public record Claims(String issuer, String audience, String audienceClaim, String callerClaim) {}
 
-  private final SigningKeys keys;
+  private final DefaultJWTProcessor<SecurityContext> processor = new DefaultJWTProcessor<>();
   private final Claims wanted;
 
   // One for each reason, so that a flood of one does not hide another.
@@ -44,8 +50,19 @@ public final class JwtCallers implements CallerResolver {
 
   /** Throws {@link StartupException} if the key set cannot be used. */
   public JwtCallers(String keySet, Claims wanted) {
-    this.keys = new SigningKeys(keySet);
     this.wanted = wanted;
+    processor.setJWSTypeVerifier((type, context) -> checkType(type));
+    processor.setJWSKeySelector(new SigningKeys(keySet));
+    processor.setJWSVerifierFactory(
+        new DefaultJWSVerifierFactory() {
+          @Override
+          public JWSVerifier createJWSVerifier(JWSHeader header, Key key) throws JOSEException {
+            return key instanceof EdECPublicKey edwards
+                ? new Ed25519Signatures(edwards)
+                : super.createJWSVerifier(header, key);
+          }
+        });
+    processor.setJWTClaimsSetVerifier(new ClaimsCheck(wanted));
   }
 
   @Override
@@ -55,53 +72,34 @@ public final class JwtCallers implements CallerResolver {
 
   private Optional<String> verify(String authorization) {
     try {
-      JWTClaimsSet claims = signedClaims(authorization);
-      checkValidity(claims);
+      JWTClaimsSet claims = processor.process(tokenIn(authorization), null);
       return Optional.of(wanted.issuer() + " " + callerIn(claims));
     } catch (Refusal e) {
       logRefusal(String.valueOf(e.getMessage()), "");
+    } catch (BadJOSEException e) {
+      logRefusal("of this check: " + e.getMessage(), "");
     } catch (ParseException e) {
       // Its message may quote the token.
       logRefusal("it is not a signed JWT", "");
     } catch (KeySourceException e) {
       logRefusal("--jwks cannot be read: ", String.valueOf(e.getMessage()));
+    } catch (JOSEException e) {
+      logRefusal("its signature cannot be checked", "");
     }
     return Optional.empty();
   }
 
-  private JWTClaimsSet signedClaims(String authorization)
-      throws Refusal, ParseException, KeySourceException {
+  private static SignedJWT tokenIn(String authorization) throws Refusal, ParseException {
     if (!authorization.regionMatches(true, 0, BEARER, 0, BEARER.length())) {
       throw new Refusal("the header is not 'authorization: Bearer TOKEN'");
     }
-    SignedJWT token = SignedJWT.parse(authorization.substring(BEARER.length()).strip());
-    JOSEObjectType type = token.getHeader().getType();
-    if (type != null && !TYPES.matcher(type.getType()).matches()) {
-      throw new Refusal("its type is neither JWT nor at+jwt");
-    }
-    keys.checkSignature(token);
-    return token.getJWTClaimsSet();
+    return SignedJWT.parse(authorization.substring(BEARER.length()).strip());
   }
 
-  private void checkValidity(JWTClaimsSet claims) throws Refusal {
-    if (!wanted.issuer().equals(claims.getIssuer())) {
-      throw new Refusal("its issuer is not --jwt-issuer");
-    }
-    Object audience = claims.getClaim(wanted.audienceClaim());
-    if (!wanted.audience().equals(audience)
-        && !(audience instanceof List<?> several && several.contains(wanted.audience()))) {
-      throw new Refusal("its claim " + wanted.audienceClaim() + " does not hold --jwt-audience");
-    }
-    Instant now = Instant.now();
-    if (claims.getExpirationTime() == null) {
-      throw new Refusal("it has no expiry");
-    }
-    if (!claims.getExpirationTime().toInstant().isAfter(now)) {
-      throw new Refusal("it has expired");
-    }
-    if (claims.getNotBeforeTime() != null
-        && claims.getNotBeforeTime().toInstant().isAfter(now.plus(ISSUER_CLOCK_LEAD))) {
-      throw new Refusal("it is not valid yet");
+  /** Nimbus's own check would quote the type, which anyone can choose, in its message. */
+  private static void checkType(@Nullable JOSEObjectType type) throws Refusal {
+    if (type != null && !TYPES.matcher(type.getType()).matches()) {
+      throw new Refusal("its type is neither JWT nor at+jwt");
     }
   }
 
