@@ -79,7 +79,7 @@ public final class RotatingTls extends SslContext {
       try {
         context = build(client, now);
         changes++;
-      } catch (StartupException e) {
+      } catch (RuntimeException e) {
         log.warn("The last good TLS files stay in use. {}", e.getMessage());
       }
     }

@@ -47,7 +47,7 @@ record Issued(Path certificate, Path key) {
             .formatted(name, address));
     openssl(
         directory,
-        "x509 -req -in %1$s.csr -copy_extensions copy -CA %2$s -CAkey %3$s -days %4$d -out %1$s.crt"
+        "x509 -req -in %1$s.csr -copy_extensions copy -CA %2$s -CAkey %3$s -days %4$s -out %1$s.crt"
             .formatted(name, certificate.getFileName(), key.getFileName(), days));
     return new Issued(directory.resolve(name + ".crt"), directory.resolve(name + ".key"));
   }

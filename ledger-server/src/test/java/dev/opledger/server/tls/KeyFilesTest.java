@@ -3,7 +3,7 @@ package dev.opledger.server.tls;
 import static dev.opledger.server.tls.Issued.PKCS1;
 import static dev.opledger.server.tls.Issued.PKCS8;
 import static dev.opledger.server.tls.Issued.SEC1;
-import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
@@ -11,23 +11,24 @@ import dev.opledger.fixtures.Exchange;
 import dev.opledger.fixtures.ServerProcess;
 import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Unchecked;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.server.Main;
 import dev.opledger.server.options.PortOptions;
 import dev.opledger.server.proxy.Calls;
 import dev.opledger.server.startup.HostPort;
 import dev.opledger.server.startup.StartupException;
+import dev.opledger.server.telemetry.StandardError;
 import io.grpc.Grpc;
 import io.grpc.ManagedChannel;
 import io.grpc.Server;
 import io.grpc.TlsChannelCredentials;
-import java.io.ByteArrayOutputStream;
 import java.io.IOException;
-import java.io.PrintStream;
 import java.io.PrintWriter;
 import java.io.StringWriter;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Base64;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -110,23 +111,54 @@ class KeyFilesTest {
   }
 
   @Test
+  void noCertificateOfAJoinedBundleIsLost() throws IOException {
+    String first = Issued.authority(directory, "first").certificateText().strip();
+    String second = Issued.authority(directory, "second").certificateText().replace('\n', ' ');
+    String third =
+        Issued.authority(directory, "third").certificateText().replace("CERT", "TRUSTED CERT");
+    String other = "-----BEGIN DH PARAMETERS-----\nAAAA\n-----END DH PARAMETERS-----";
+    Path bundle = Files.writeString(directory.resolve("bundle"), first + second + other + third);
+
+    assertThat(Authorities.read("--ca", bundle).certificates())
+        .map(certificate -> certificate.getSubjectX500Principal().getName())
+        .containsExactly("CN=first", "CN=second", "CN=third");
+  }
+
+  @ParameterizedTest
+  @CsvSource({"CERTIFICATE", "PRIVATE KEY", "RSA PRIVATE KEY"})
+  void deepDerIsRefused(String label) throws IOException {
+    String sequences = "0\u0080".repeat(50_000);
+    String body = Base64.getMimeEncoder().encodeToString(sequences.getBytes(ISO_8859_1));
+    Path deep =
+        Files.writeString(
+            directory.resolve("deep"),
+            "-----BEGIN %s-----\n%s\n-----END %s-----\n".formatted(label, body, label));
+    Path certificate =
+        label.equals("CERTIFICATE") ? deep : Issued.authority(directory, "own").certificate();
+
+    assertRefused(new Issued(certificate, deep), "damaged");
+  }
+
+  @Test
   void aKindOfKeyThatTlsCannotUseIsRefused() {
     assertRefused(Issued.selfSigned(directory, "own", "genpkey -algorithm ed25519"), "RSA or EC");
   }
 
   @Test
+  void aShortRsaKeyIsRefused() {
+    Issued own =
+        Issued.selfSigned(directory, "own", "genpkey -algorithm RSA -pkeyopt rsa_keygen_bits:512");
+
+    assertRefused(own, "under 1024 bits");
+  }
+
+  @Test
   void aKeyThatManyPeersRefuseGetsAWarning() throws IOException {
     Issued own = Issued.selfSigned(directory, "own", "ecparam -genkey -name secp521r1");
-    PrintStream original = System.err;
-    ByteArrayOutputStream log = new ByteArrayOutputStream();
-    System.setErr(new PrintStream(log, true, UTF_8));
-    try {
-      assertThat(opsWith(own, own)).contains("UNAVAILABLE");
-    } finally {
-      System.setErr(original);
-    }
 
-    assertThat(log.toString(UTF_8))
+    assertThat(
+            StandardError.during(
+                () -> assertThat(Unchecked.get(() -> opsWith(own, own))).contains("UNAVAILABLE")))
         .contains("--tls-cert " + own.certificate() + " has a P-521 key");
   }
 
