@@ -22,6 +22,9 @@ import org.snakeyaml.engine.v2.nodes.SequenceNode;
  * IllegalArgumentException} included.
  */
 final class Mapping {
+  /** Regular expressions recurse for each part of a pattern or a field's path. */
+  private static final int MAX_VALUE_LENGTH = 1000;
+
   private final Map<String, Node> values = new HashMap<>();
   private final Map<String, Integer> lines = new LinkedHashMap<>();
 
@@ -85,6 +88,9 @@ final class Mapping {
   }
 
   private static <T> T parse(String key, Node node, String text, Function<String, T> parser) {
+    if (text.length() > MAX_VALUE_LENGTH) {
+      throw new Mistake(node, key + " has a value of over " + MAX_VALUE_LENGTH + " characters");
+    }
     try {
       return parser.apply(text);
     } catch (IllegalArgumentException e) {

@@ -2,12 +2,10 @@ package dev.opledger.server.policy;
 
 import dev.opledger.Effect;
 import dev.opledger.server.options.Quantities;
+import dev.opledger.server.startup.ReloadedFile;
 import dev.opledger.server.startup.StartupException;
 import java.io.ByteArrayInputStream;
-import java.io.IOException;
-import java.io.InputStream;
 import java.nio.charset.CharacterCodingException;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -18,6 +16,7 @@ import java.util.TreeSet;
 import java.util.regex.Pattern;
 import org.snakeyaml.engine.v2.api.LoadSettings;
 import org.snakeyaml.engine.v2.api.lowlevel.Compose;
+import org.snakeyaml.engine.v2.api.lowlevel.Parse;
 import org.snakeyaml.engine.v2.exceptions.Mark;
 import org.snakeyaml.engine.v2.exceptions.MarkedYamlEngineException;
 import org.snakeyaml.engine.v2.exceptions.YamlEngineException;
@@ -46,17 +45,13 @@ final class PolicyFile {
 
   /** Throws {@link StartupException}. */
   static List<Rule> read(Path file) {
-    try {
-      return parse(file, Files.readAllBytes(file));
-    } catch (IOException e) {
-      throw new StartupException("Cannot read --policy", e);
-    }
+    return parse(file, new ReloadedFile.Source("--policy", file).read());
   }
 
   /** Throws {@link StartupException}. */
   static List<Rule> parse(Path file, byte[] contents) {
     try {
-      return rules(compose(new ByteArrayInputStream(contents)));
+      return rules(compose(contents));
     } catch (Mistake e) {
       throw new StartupException(place(file.toString(), e.line) + ": " + e.getMessage());
     } catch (YamlEngineException e) {
@@ -71,10 +66,12 @@ final class PolicyFile {
     return "--policy " + file + ", line " + line;
   }
 
-  private static Node compose(InputStream in) {
+  private static Node compose(byte[] contents) {
+    LoadSettings settings = LoadSettings.builder().build();
     try {
-      return new Compose(LoadSettings.builder().build())
-          .composeInputStream(in)
+      YamlLimits.check(new Parse(settings).parseInputStream(new ByteArrayInputStream(contents)));
+      return new Compose(settings)
+          .composeInputStream(new ByteArrayInputStream(contents))
           .orElseThrow(() -> new Mistake(1, "the file is empty; for no rules write 'methods: []'"));
     } catch (MarkedYamlEngineException e) {
       Mark at = e.getProblemMark().orElseThrow(() -> e);
@@ -146,8 +143,10 @@ final class PolicyFile {
         if (!agrees) {
           throw new Mistake(
               rule.lineOf(key),
-              "%s contradicts skip: true at line %d, since the ledger never sees a skipped call"
-                  .formatted(key, rule.lineOf("skip")));
+              key
+                  + " contradicts skip: true at line "
+                  + rule.lineOf("skip")
+                  + ", since the ledger never sees a skipped call");
         }
       }
     }

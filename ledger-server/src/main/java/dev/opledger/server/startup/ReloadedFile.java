@@ -1,12 +1,13 @@
 package dev.opledger.server.startup;
 
 import java.io.IOException;
+import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.Executors;
-import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 import java.util.function.Supplier;
@@ -23,16 +24,21 @@ import org.slf4j.LoggerFactory;
  * were. New bytes are taken only when two looks in a row find them, because the first half of a
  * file that is being written may be valid by itself.
  */
-public final class ReloadedFile<T> implements Supplier<T>, AutoCloseable {
+public final class ReloadedFile<T> implements Supplier<T> {
   private static final Logger log = LoggerFactory.getLogger(ReloadedFile.class);
   private static final long PERIOD_MILLIS = 1000;
+  private static final int MAX_MEBIBYTES = 4;
 
   /** A file, and the flag that names it. */
   public record Source(String flag, Path file) {
     /** Throws a {@link StartupException} that names the flag. */
     public byte[] read() {
-      try {
-        return Files.readAllBytes(file);
+      try (InputStream in = Files.newInputStream(file)) {
+        byte[] bytes = in.readNBytes(MAX_MEBIBYTES << 20);
+        if (in.read() >= 0) {
+          throw new StartupException(flag + " " + file + " is over " + MAX_MEBIBYTES + " MiB");
+        }
+        return bytes;
       } catch (IOException e) {
         throw new StartupException("Cannot read " + flag, e);
       }
@@ -41,8 +47,6 @@ public final class ReloadedFile<T> implements Supplier<T>, AutoCloseable {
 
   private final List<Source> sources;
   private final Function<List<byte[]>, T> parser;
-  private final ScheduledExecutorService timer =
-      Executors.newSingleThreadScheduledExecutor(Daemons.named("reload"));
   private volatile T value;
 
   // Only the timer uses these. Null stands for a file that could not be read.
@@ -63,7 +67,7 @@ public final class ReloadedFile<T> implements Supplier<T>, AutoCloseable {
   }
 
   /**
-   * Reads the file now, and again each second until it is closed.
+   * Reads the file now, and again each second for the life of the process.
    *
    * @param parser is called once for each new content. It refuses one by throwing, with a message
    *     that is fit for the log.
@@ -83,8 +87,9 @@ public final class ReloadedFile<T> implements Supplier<T>, AutoCloseable {
     // A pipe, as the shell's <(...) makes, has given all that it had.
     if (sources.stream().map(Source::file).allMatch(Files::isRegularFile)) {
       var unused =
-          timer.scheduleWithFixedDelay(
-              this::look, PERIOD_MILLIS, PERIOD_MILLIS, TimeUnit.MILLISECONDS);
+          Executors.newScheduledThreadPool(1, Daemons.named("reload"))
+              .scheduleWithFixedDelay(
+                  this::look, PERIOD_MILLIS, PERIOD_MILLIS, TimeUnit.MILLISECONDS);
     }
     return this;
   }
@@ -94,23 +99,40 @@ public final class ReloadedFile<T> implements Supplier<T>, AutoCloseable {
     return value;
   }
 
+  /** Throws nothing, since the timer would then never call it again. */
   void look() {
+    try {
+      reloadIfChanged();
+    } catch (RuntimeException | Error failure) {
+      OutOfMemory.exitIfCauseOf(failure);
+      log.warn(
+          "The last good {} stays in use. {}",
+          sources.stream().map(Source::flag).collect(Collectors.joining(" with ")),
+          Objects.requireNonNullElse(failure.getMessage(), failure.toString()));
+    }
+  }
+
+  private void reloadIfChanged() {
     byte[][] bytes;
     try {
+      sources.forEach(ReloadedFile::requireNoPipe);
       bytes = read();
     } catch (StartupException unreadable) {
       if (isNewAndSteady(null)) {
-        keep(unreadable);
+        throw unreadable;
       }
       return;
     }
     if (isNewAndSteady(bytes)) {
-      try {
-        value = parser.apply(List.of(bytes));
-        sources.forEach(source -> log.info("Reloaded {} {}", source.flag(), source.file()));
-      } catch (RuntimeException refused) {
-        keep(refused);
-      }
+      value = parser.apply(List.of(bytes));
+      sources.forEach(source -> log.info("Reloaded {} {}", source.flag(), source.file()));
+    }
+  }
+
+  /** Opening one would wait for a writer, perhaps for ever. */
+  private static void requireNoPipe(Source source) {
+    if (Files.exists(source.file()) && !Files.isRegularFile(source.file())) {
+      throw new StartupException(source.flag() + " " + source.file() + " is no longer a file");
     }
   }
 
@@ -124,17 +146,7 @@ public final class ReloadedFile<T> implements Supplier<T>, AutoCloseable {
     return true;
   }
 
-  private void keep(RuntimeException why) {
-    String flags = sources.stream().map(Source::flag).collect(Collectors.joining(" with "));
-    log.warn("The last good {} stays in use. {}", flags, why.getMessage());
-  }
-
   private byte[][] read() {
     return sources.stream().map(Source::read).toArray(byte[][]::new);
-  }
-
-  @Override
-  public void close() {
-    timer.shutdown();
   }
 }

@@ -21,6 +21,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Set;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -135,6 +136,45 @@ class PolicyFileTest {
       })
   void aMistakeIsRefusedWithItsLine(String lines, int line, String message) {
     assertRefused(rules(lines), "policy.yaml, line " + line + ": ", message);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"[", "{a: ", "- ", "? "})
+  void deepNestingIsRefusedWithItsLine(String level) {
+    assertRefused(
+        ("methods:\n  " + level.repeat(5000)).getBytes(UTF_8),
+        "line 2",
+        "nested more than 16 deep");
+  }
+
+  @Test
+  void anAliasMayShareAValueBetweenRules() {
+    Policy policy =
+        read(
+            rules(
+                "- match: a.B/C; ignore-fields: &same [x, y]; - match: a.B/D; ignore-fields: *same"));
+
+    assertThat(policy.of("a.B/D").ignoredFields()).containsExactly("x", "y");
+  }
+
+  @Test
+  @Timeout(value = 30, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
+  void aliasesWithNoEndOrAHugeOneAreRefusedWithTheirLine() {
+    String manyFields = "&a '" + "x,".repeat(5000) + "x'";
+
+    assertRefused(rules("- &a {!!merge <<: *a}"), "line 2", "aliases written out");
+    assertRefused(rules("- match: &a [*a]"), "line 2", "aliases written out");
+    assertRefused(
+        rules("- match: a.B/C; ignore-fields: [" + manyFields + ", *a".repeat(400) + "]"),
+        "line 3",
+        "aliases written out");
+  }
+
+  @Test
+  void aPathOrPatternOfThousandsOfPartsIsRefusedWithItsLine() {
+    assertRefused(
+        rules("- match: a.B/C; key-field: " + "a.".repeat(5000) + "a"), "line 3", "over 1000");
+    assertRefused(rules("- match: a.B/" + "a*".repeat(5000)), "line 2", "over 1000");
   }
 
   @Test

@@ -22,12 +22,16 @@ import dev.opledger.server.proxy.Calls;
 import dev.opledger.server.proxy.TestUpstream;
 import io.grpc.Status;
 import io.grpc.protobuf.services.ProtoReflectionServiceV1;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.Collections;
 import java.util.List;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 /** Each key of the policy file, through a proxy in front of an upstream with reflection. */
 @Tag(Slow.TAG)
@@ -99,6 +103,30 @@ class PolicyTest {
     try (ServerProcess other = Calls.proxy(database, upstream.address(), mistyped).launch()) {
       assertThat(other.awaitExit()).isNotZero();
       assertThat(other.output()).contains("line 3: ignore-fields has meat");
+    }
+  }
+
+  @Test
+  void aDeepFileIsRefusedInOneLineAndReloadingGoesOn(@TempDir Path directory) throws IOException {
+    String deep = "methods: " + "[".repeat(5000) + "]".repeat(5000);
+    String refusal = "line 1: this is nested more than 16 deep";
+    Path file = Files.writeString(directory.resolve("policy.yaml"), deep);
+    ServerProcess.Builder command = Calls.proxy(database, upstream.address(), "--policy=" + file);
+    try (ServerProcess refused = command.launch()) {
+      assertThat(refused.awaitExit()).isEqualTo(1);
+      assertThat(refused.output()).contains(refusal).hasLineCount(1);
+    }
+
+    Files.writeString(file, "methods: []");
+    try (ServerProcess own = command.start()) {
+      Files.writeString(file, deep);
+      Waiting.until(() -> own.output().contains(refusal));
+      assertThat(send(own, PLAIN, NO_HEADER, TEA)).isEqualTo("OK");
+
+      Files.writeString(file, "methods: [{match: shop.Shop/Plain, require-key: true}]");
+      Waiting.until(() -> own.output().contains("Reloaded --policy"));
+      assertThat(send(own, PLAIN, NO_HEADER, TEA)).isEqualTo("KEY_MISSING");
+      assertThat(own.output().lines().filter(line -> line.contains(refusal))).hasSize(1);
     }
   }
 
