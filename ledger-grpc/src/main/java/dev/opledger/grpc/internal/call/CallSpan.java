@@ -5,10 +5,11 @@ import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
 import io.grpc.ServerCall;
 import io.grpc.ServerCallHandler;
+import io.opentelemetry.api.GlobalOpenTelemetry;
 
 /**
- * The span of one keyed call. This class stands for no span, and names no type of OpenTelemetry,
- * which may be missing from the class path.
+ * The span of one keyed call. This class stands for no span, and loads without OpenTelemetry, which
+ * is an optional dependency.
  */
 class CallSpan {
   static final CallSpan NONE = new CallSpan();
@@ -35,12 +36,12 @@ class CallSpan {
   /** Ends the span of a call whose client has gone. */
   void cancel() {}
 
-  /** Before 1.57, asking the API for its global instance kept the application from setting one. */
+  /** An API older than 1.57 fails to link as a missing one does, and must not fail any call. */
   private static boolean hasApi() {
     try {
-      Class.forName("io.opentelemetry.api.GlobalOpenTelemetry").getMethod("isSet");
+      var unused = GlobalOpenTelemetry.isSet();
       return true;
-    } catch (ReflectiveOperationException missing) {
+    } catch (LinkageError missing) {
       return false;
     }
   }

@@ -11,7 +11,6 @@ import java.util.Map;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
 import org.postgresql.PGProperty;
 import org.postgresql.ssl.DefaultJavaSSLFactory;
 
@@ -54,18 +53,25 @@ public final class UrlParameters {
           Map.entry("sslcrldir", List.of()),
           Map.entry("sslsni", List.of("1")));
 
-  /** libpq's TLS parameters without which a connection is no less safe. */
+  /** libpq's TLS and GSS parameters without which a connection is no less safe. */
   private static final Set<String> HARMLESS =
-      Set.of("ssl_max_protocol_version", "max_protocol_version", "sslcompression", "sslkeylogfile");
+      Set.of(
+          "ssl_max_protocol_version",
+          "max_protocol_version",
+          "gssdelegation",
+          "sslcompression",
+          "sslkeylogfile");
 
   /** What the driver reads though it does not list them. */
   private static final Set<String> ADDRESS = Set.of("host", "port", "dbname");
 
-  private static final List<String> SAFETY_NAMES =
-      Stream.concat(
-              Stream.of(MODE, AUTHORITIES, "require_auth", "channel_binding", "gssencmode"),
-              UNSUPPORTED.keySet().stream().sorted())
-          .toList();
+  /**
+   * An unknown parameter asks for safety if its name has one of these words, or its value is one.
+   */
+  private static final Pattern SAFETY_NAME =
+      Pattern.compile("(?i)ssl|tls|gss|require|binding|oauth|scram");
+
+  private static final Pattern SAFETY_VALUE = Pattern.compile("(?i)require|verify-(ca|full)");
 
   /** The variables from which libpq takes a safety parameter that the URL leaves out. */
   private static final Map<String, String> VARIABLES =
@@ -141,14 +147,13 @@ public final class UrlParameters {
   }
 
   private void translate(Map<String, String> given) {
-    boolean hasPlugin = given.containsKey("sslfactory") || given.containsKey("socketFactory");
-    given.forEach((name, value) -> add(name, value, hasPlugin));
+    given.forEach(this::add);
     if ("1".equals(given.get("requiressl")) && WEAK_MODES.contains(mode())) {
       values.put(MODE, "require");
     }
   }
 
-  private void add(String name, String value, boolean hasPlugin) {
+  private void add(String name, String value) {
     Matcher another = RUN_TOGETHER.matcher(value);
     if (!name.endsWith("password") && another.find()) {
       throw refusal(another.group(1), "is inside the value of " + name + "; put & before it");
@@ -166,7 +171,7 @@ public final class UrlParameters {
       values.put("loadBalanceHosts", Boolean.toString(value.equals("random")));
     } else if (!name.equals("requiressl") && !(name.equals(AUTHORITIES) && value.isEmpty())) {
       if (PGProperty.forName(name) == null && !ADDRESS.contains(name)) {
-        noteUnknown(name, value, hasPlugin);
+        noteUnknown(name, value);
       }
       values.put(name, value);
     }
@@ -187,17 +192,13 @@ public final class UrlParameters {
     return sessionKind.equals("read-write") ? "primary" : sessionKind;
   }
 
-  private void noteUnknown(String name, String value, boolean hasPlugin) {
-    if (!HARMLESS.contains(name)) {
-      for (String meant : SAFETY_NAMES) {
-        if (Spelling.isNear(name, meant)) {
-          throw refusal(name, "is not known; did you mean " + meant + "?");
-        }
-      }
-      // Other drivers' ways to ask for TLS, such as useSSL=true. A plugin may have its own.
-      if (!hasPlugin && name.matches("(?i).*(ssl|tls).*") && !value.equalsIgnoreCase("false")) {
-        throw refusal(name, "is not known; ask for TLS with sslmode");
-      }
+  private void noteUnknown(String name, String value) {
+    boolean asksForSafety =
+        SAFETY_NAME.matcher(name).find() || SAFETY_VALUE.matcher(value).matches();
+    if (asksForSafety && !HARMLESS.contains(name) && !value.equalsIgnoreCase("false")) {
+      throw refusal(
+          name,
+          "is not known; ask for safety with sslmode, sslrootcert, require_auth, channel_binding or gssencmode");
     }
     // What has no value may be the tail of a password with an & in it.
     warnings.add(

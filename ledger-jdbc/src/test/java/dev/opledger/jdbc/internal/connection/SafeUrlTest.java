@@ -60,7 +60,7 @@ class SafeUrlTest {
         "sslmode=require&sslrootcert=&require_auth=&sslcrl=&sslcertmode=allow",
         "sslmode=disable&requiressl=1",
         "sslmode=disable&ssl=true",
-        "user=trusted&require_auth=none&keepalives=1&pgbouncer=true&useSSL=false"
+        "user=trusted&require_auth=none&keepalives=1&pgbouncer=true&useSSL=false&gssdelegation=0"
       })
   void safeUrlConnectsOverTls(String query) {
     try (PostgresLedger ledger = start(libpq(query + "&application_name=safe"))) {
@@ -107,6 +107,8 @@ class SafeUrlTest {
         "ssl-mode=VERIFY_IDENTITY|ssl-mode",
         "sslmode=require&sslrootcrt=hunter2|sslrootcrt",
         "useSSL=true|useSSL",
+        "socketFactory=a.Plugin&useSSL=true|useSSL",
+        "oauth_audience=hunter2|oauth_audience",
         "tls=true|tls",
         "requireauth=scram-sha-256|requireauth",
         "require_ath=scram-sha-256|require_ath",
