@@ -132,7 +132,8 @@ class CallerTest {
     "header:opledger-user, those are dropped"
   })
   void headerThatCannotNameACallerFailsTheStart(String caller, String reason) {
-    assertThatThrownBy(() -> Shop.with(List.of(ShopService.class), "opledger.caller=" + caller).close())
+    assertThatThrownBy(
+            () -> Shop.with(List.of(ShopService.class), "opledger.caller=" + caller).close())
         .rootCause()
         .hasMessageContainingAll("opledger.caller", reason);
   }

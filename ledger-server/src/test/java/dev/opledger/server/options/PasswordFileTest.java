@@ -43,7 +43,7 @@ class PasswordFileTest {
   @AutoClose private static final TestDatabase database = TestDatabase.create();
   private static final String ROLE = "filed_" + database.name();
   private static final String URL =
-      "postgres://%s@%s:%d/%s".formatted(ROLE, database.host(), database.port(), database.name());
+      "postgres://%s@%s:%s/%s".formatted(ROLE, database.host(), database.port(), database.name());
 
   @TempDir private Path directory;
   private Path file;

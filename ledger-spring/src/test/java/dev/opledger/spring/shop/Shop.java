@@ -38,7 +38,7 @@ public final class Shop implements AutoCloseable {
                   "spring.grpc.server.address=127.0.0.1",
                   "spring.grpc.server.port=0",
                   "spring.jpa.hibernate.ddl-auto=validate",
-                  "spring.datasource.url=jdbc:postgresql://%s:%d/%s"
+                  "spring.datasource.url=jdbc:postgresql://%s:%s/%s"
                       .formatted(database.host(), relay.port(), database.name()),
                   "spring.datasource.username=" + database.user(),
                   "spring.datasource.password=" + database.password(),

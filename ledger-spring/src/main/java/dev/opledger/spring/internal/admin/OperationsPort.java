@@ -114,7 +114,8 @@ public final class OperationsPort implements SmartLifecycle {
     }
     String source = "opledger.admin-token-file " + tokenFile;
     try {
-      List<TokenFile.Token> tokens = TokenFile.parse(source, Files.readAllBytes(Path.of(tokenFile)));
+      List<TokenFile.Token> tokens =
+          TokenFile.parse(source, Files.readAllBytes(Path.of(tokenFile)));
       return OperatorAccess.byToken(() -> tokens);
     } catch (IOException e) {
       throw new IllegalStateException("Cannot read " + source + ".", e);
