@@ -160,7 +160,7 @@ class MistakesTest {
         "opledger.wait=1s | ShopService.* nothing says who the caller is",
         "opledger.retention=3600 | opledger.retention must be a time with its unit",
         "opledger.retension=30d | opledger.retension",
-        "opledger.caller=jwt | opledger.caller must be single, mtls or header:NAME",
+        "opledger.caller=jwt | opledger.caller .single, mtls or header:NAME.: 'jwt' is no kind",
         "opledger.data-source=typo | Set opledger.data-source to one of .dataSource"
       })
   void inAProperty(String property, String pattern) {
