@@ -10,7 +10,7 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>harness</artifactId>
-  <description>The benchmark and the chaos run. They ship to nobody, so they are test source.</description>
+  <description>The benchmark, the chaos run and the fault runs of the example shops. They ship to nobody.</description>
 
   <properties>
     <module.name>dev.opledger.harness</module.name>
@@ -27,27 +27,29 @@
     <dependency>
       <groupId>dev.opledger</groupId>
       <artifactId>fixtures</artifactId>
-      <scope>test</scope>
+    </dependency>
+    <!-- The sweep of the Spring example states its checks with it. -->
+    <dependency>
+      <groupId>org.assertj</groupId>
+      <artifactId>assertj-core</artifactId>
+      <version>3.27.7</version>
     </dependency>
     <dependency>
       <groupId>org.hdrhistogram</groupId>
       <artifactId>HdrHistogram</artifactId>
       <version>2.2.2</version>
-      <scope>test</scope>
     </dependency>
     <!-- A contender in the benchmark; nothing else uses it. -->
     <dependency>
       <groupId>dev.dbos</groupId>
       <artifactId>transact</artifactId>
       <version>1.1.0-m6</version>
-      <scope>test</scope>
     </dependency>
     <!-- The benchmark's Spring applications use the executable's logger and gRPC transport. -->
     <dependency>
       <groupId>dev.opledger</groupId>
       <artifactId>ledger-spring-boot-starter</artifactId>
       <version>${project.version}</version>
-      <scope>test</scope>
       <exclusions>
         <exclusion>
           <groupId>org.springframework.boot</groupId>
@@ -63,13 +65,18 @@
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-starter-data-jpa</artifactId>
       <version>${spring-boot.version}</version>
-      <scope>test</scope>
       <exclusions>
         <exclusion>
           <groupId>org.springframework.boot</groupId>
           <artifactId>spring-boot-starter-logging</artifactId>
         </exclusion>
       </exclusions>
+    </dependency>
+    <!-- The driver's classes carry these annotations, which the compiler wants to read. -->
+    <dependency>
+      <groupId>org.checkerframework</groupId>
+      <artifactId>checker-qual</artifactId>
+      <scope>provided</scope>
     </dependency>
   </dependencies>
 </project>

@@ -1,0 +1,65 @@
+package dev.opledger.harness.bench;
+
+import dev.opledger.demo.v1.TransferRequest;
+import dev.opledger.demo.v1.TransferResponse;
+import jakarta.persistence.Entity;
+import jakarta.persistence.EntityManager;
+import jakarta.persistence.GeneratedValue;
+import jakarta.persistence.GenerationType;
+import jakarta.persistence.Id;
+import jakarta.persistence.LockModeType;
+import jakarta.persistence.PersistenceContext;
+import jakarta.persistence.Table;
+import org.springframework.transaction.annotation.Transactional;
+
+/** The {@link Teller}'s transfer, as a team writes it with JPA. */
+class JpaTeller {
+  @Entity(name = "Account")
+  @Table(schema = "bank", name = "account")
+  static class Account {
+    @Id String name;
+    long balance;
+  }
+
+  @Entity(name = "Transfer")
+  @Table(schema = "bank", name = "transfer")
+  static class Transfer {
+    @Id
+    @GeneratedValue(strategy = GenerationType.IDENTITY)
+    Long id;
+
+    String fromAccount;
+    String toAccount;
+    long amount;
+    String memo;
+  }
+
+  @PersistenceContext EntityManager entities;
+
+  @Transactional
+  public TransferResponse transfer(TransferRequest request) {
+    // Rows are locked in name order, so that transfers cannot deadlock.
+    boolean fromFirst = request.getFrom().compareTo(request.getTo()) < 0;
+    Account first = lock(fromFirst ? request.getFrom() : request.getTo());
+    Account second = lock(fromFirst ? request.getTo() : request.getFrom());
+    Account from = fromFirst ? first : second;
+    Account to = fromFirst ? second : first;
+    from.balance -= request.getAmount();
+    to.balance += request.getAmount();
+
+    Transfer transfer = new Transfer();
+    transfer.fromAccount = from.name;
+    transfer.toAccount = to.name;
+    transfer.amount = request.getAmount();
+    transfer.memo = request.getMemo();
+    entities.persist(transfer);
+    return TransferResponse.newBuilder()
+        .setTransferId(transfer.id)
+        .setFromBalance(from.balance)
+        .build();
+  }
+
+  private Account lock(String name) {
+    return entities.find(Account.class, name, LockModeType.PESSIMISTIC_WRITE);
+  }
+}

@@ -1,0 +1,109 @@
+package dev.opledger.harness.chaos;
+
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.harness.chaos.library.LibraryServer;
+import dev.opledger.harness.chaos.spring.SpringServer;
+import dev.opledger.server.Main;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.Stream;
+
+/**
+ * Everything that runs on one ledger: a demo, two applications on the library, one on the Spring
+ * starter, two proxies, perhaps the last release, and the provider.
+ */
+final class Deployment implements AutoCloseable {
+  static final int ACCOUNTS = 1_000;
+  static final long OPENING_BALANCE = 1_000_000_000;
+
+  private static final String POLICY = "methods: [{match: '*/Transfer', effect: transactional}]";
+
+  private final Databases databases;
+  private final Provider provider;
+  private final List<Node> demos = new ArrayList<>();
+  private final List<Node> libraries;
+  private final Node spring;
+  private final List<Node> proxies;
+
+  /**
+   * Logs, and the files that the handlers share, go to {@code directory}.
+   *
+   * @param release its executable, or null
+   */
+  Deployment(Databases databases, Path release, Path directory) throws IOException {
+    this.databases = databases;
+    provider = new Provider(new CompletingBank(databases));
+    if (release != null) {
+      // It comes first, so that it makes the tables and the others upgrade them.
+      demos.add(new Node("release-1", databases, directory, release));
+    }
+    demos.add(new Node("demo-1", databases, directory, Main.class, "demo"));
+    libraries =
+        Stream.of("library-1", "library-2")
+            .map(name -> new Node(name, databases, directory, LibraryServer.class))
+            .toList();
+    spring = new Node("spring-1", databases, directory, SpringServer.class);
+    String[] serve = {
+      "serve",
+      "--upstream=127.0.0.1:" + provider.port(),
+      "--caller=single",
+      "--policy=" + Files.writeString(directory.resolve("policy.yaml"), POLICY)
+    };
+    proxies =
+        Stream.of("proxy-1", "proxy-2")
+            .map(name -> new Node(name, databases, directory, Main.class, serve))
+            .toList();
+    for (Node node : nodes()) {
+      node.start();
+    }
+    TestDatabase database = databases.primary();
+    database.execute(
+        "INSERT INTO bank.account SELECT 'account-' || n, ? FROM generate_series(1, ?) n",
+        OPENING_BALANCE,
+        ACCOUNTS);
+    database.execute(LibraryServer.TABLE);
+    // The entries stay on the coordinator of Citus, so that handlers write to both kinds of table.
+    database.distribute("bank.account", "name");
+    database.distribute("bank.transfer", "id");
+    Backends.installPauses(database);
+    if (databases.workers().isEmpty()) {
+      Backends.installWarnings(database);
+    }
+  }
+
+  Databases databases() {
+    return databases;
+  }
+
+  Provider provider() {
+    return provider;
+  }
+
+  List<Node> nodes() {
+    return Stream.of(demos, libraries, List.of(spring), proxies).flatMap(List::stream).toList();
+  }
+
+  List<Node> serving(Key.Route route) {
+    return switch (route) {
+      case TRANSFER -> Stream.of(demos, libraries, List.of(spring)).flatMap(List::stream).toList();
+      case PAYOUT -> Stream.concat(demos.stream(), libraries.stream()).toList();
+      case COMPLETED, PROXIED, LARGE_RESPONSE, OVERSIZED_RESPONSE -> proxies;
+      case MISBEHAVING, ESCAPING, LATE_SUCCESS, CONSUMED, ORDER -> libraries;
+    };
+  }
+
+  Node node(String name) {
+    return nodes().stream().filter(node -> node.name().equals(name)).findFirst().orElseThrow();
+  }
+
+  @Override
+  public void close() throws IOException {
+    for (Node node : nodes()) {
+      node.close();
+    }
+    provider.close();
+  }
+}

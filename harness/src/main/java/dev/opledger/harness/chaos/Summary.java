@@ -1,0 +1,157 @@
+package dev.opledger.harness.chaos;
+
+import static java.util.stream.Collectors.counting;
+import static java.util.stream.Collectors.groupingBy;
+
+import dev.opledger.internal.model.State;
+import dev.opledger.harness.chaos.Checker.Violation;
+import dev.opledger.harness.chaos.Evidence.Mark;
+import dev.opledger.harness.chaos.Evidence.Row;
+import dev.opledger.harness.chaos.library.Journal;
+import dev.opledger.harness.chaos.library.Script;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.List;
+import java.util.Locale;
+import java.util.Objects;
+import java.util.TreeMap;
+import java.util.function.Function;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+
+/** The counts that a run ends with. */
+final class Summary {
+  private static final int EXAMPLES = 3;
+
+  private static final Pattern AMBIGUOUS_COMMIT =
+      Pattern.compile("The commit of operation=(\\w+) is ambiguous");
+
+  private final StringBuilder text = new StringBuilder();
+
+  void addKeys(List<Key> keys) {
+    add("Keys", keys, key -> words(key.route()));
+    add(
+        "Calls answered OK",
+        keys.stream()
+            .flatMap(key -> key.answers().stream())
+            .filter(answer -> answer.verdict().equals(Key.Answer.OK))
+            .toList(),
+        Key.Answer::node);
+    add("Answers", keys.stream().flatMap(key -> key.verdicts().stream()).toList(), v -> v);
+  }
+
+  /**
+   * A fault counts as having hit a commit only if its target was seen inside COMMIT, and a server
+   * logged the commit of that very key as ambiguous. Each such line is credited to one fault at
+   * most, and the commits that other faults hit by chance are not counted.
+   */
+  void addFaults(List<Fault> faults, Deployment deployment) throws IOException {
+    List<String> ambiguous = new ArrayList<>();
+    for (Node node : deployment.nodes()) {
+      AMBIGUOUS_COMMIT
+          .matcher(Files.readString(node.log()))
+          .results()
+          .forEach(line -> ambiguous.add(Key.shortHashIn(line.group(1))));
+    }
+    int ambiguousCommits = ambiguous.size();
+    List<Fault> hits = new ArrayList<>();
+    for (Fault fault : faults) {
+      String key = fault.committingKey();
+      if (!key.isEmpty() && ambiguous.remove(Key.shortHashOf(key))) {
+        hits.add(fault);
+      }
+    }
+    add("Faults", faults, fault -> words(fault.kind()));
+    add("Faults shown to have hit a commit", hits, fault -> words(fault.kind()));
+    line("Ambiguous commits in the servers' logs", ambiguousCommits);
+    if (deployment.databases() instanceof ReplicatedServers servers) {
+      line("Waits for a lost standby, cancelled", servers.cancelledWaits());
+    }
+    line(
+        "Longest wait for the second host, in ms",
+        faults.stream()
+            .filter(fault -> fault.kind() == Fault.Kind.SILENT_HOST)
+            .mapToLong(fault -> fault.endMillis() - fault.startMillis())
+            .max()
+            .orElse(0));
+  }
+
+  void addLedger(List<Key> keys, Evidence evidence, Checker checker) {
+    Collection<Row> rows = evidence.rows().values();
+    add("Operations", rows, row -> row.state().name());
+    line(
+        "Unknowns that their owner settled later",
+        rows.stream()
+            .filter(row -> row.marks().contains(Mark.WAS_UNKNOWN) && !isUnknown(row))
+            .count());
+    add("Steps", evidence.steps().values(), row -> row.state().name());
+    line("Charges", evidence.charges().size());
+    line(
+        "Unfinished operations",
+        rows.stream().filter(row -> row.marks().contains(Mark.UNFINISHED)).count());
+    List<Key> unknown = keys.stream().filter(key -> unknownOf(key, evidence) != null).toList();
+    add("Unknowns left for an operator", unknown, key -> words(key.route()));
+    add(
+        "Of those, whose handler never started",
+        unknown.stream()
+            .filter(key -> !evidence.hasStarted(key))
+            .map(key -> unknownOf(key, evidence))
+            .toList(),
+        row -> checker.excuseFor(row).map(Summary::words).orElse("unexplained"));
+  }
+
+  /** The row of the key or of its step, whichever is unknown, or null. */
+  private static Row unknownOf(Key key, Evidence evidence) {
+    return Stream.of(evidence.rowOf(key), evidence.stepOf(key))
+        .filter(Objects::nonNull)
+        .filter(Summary::isUnknown)
+        .findFirst()
+        .orElse(null);
+  }
+
+  void addScripts(List<Journal.Line> journal) {
+    add(
+        "Scripts that handlers began",
+        journal.stream().filter(line -> line.deed() == Journal.Deed.BEGAN).toList(),
+        line -> words(Script.valueOf(line.id())));
+  }
+
+  void addViolations(List<Violation> violations) {
+    line("Violations", violations.size());
+    violations.stream()
+        .collect(groupingBy(Violation::rule))
+        .forEach(
+            (rule, all) -> {
+              line("  " + rule.breach(), all.size());
+              all.stream()
+                  .limit(EXAMPLES)
+                  .forEach(example -> text.append("    ").append(example.detail()).append('\n'));
+            });
+  }
+
+  private <T> void add(String title, Collection<T> all, Function<T, String> group) {
+    line(title, all.size());
+    all.stream()
+        .collect(groupingBy(group, TreeMap::new, counting()))
+        .forEach((name, count) -> line("  " + name, count));
+  }
+
+  private void line(String title, long count) {
+    text.append(String.format(Locale.ROOT, "%-42s %,9d%n", title, count));
+  }
+
+  private static boolean isUnknown(Row row) {
+    return row.state() == State.COMPLETION_UNKNOWN;
+  }
+
+  private static String words(Enum<?> constant) {
+    return constant.name().toLowerCase(Locale.ROOT).replace('_', ' ');
+  }
+
+  @Override
+  public String toString() {
+    return text.toString();
+  }
+}

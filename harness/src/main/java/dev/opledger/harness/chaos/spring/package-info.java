@@ -1,0 +1,2 @@
+/** The chaos run's application on the Spring Boot starter. */
+package dev.opledger.harness.chaos.spring;

@@ -1,0 +1,102 @@
+package dev.opledger.harness.shop;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeFalse;
+
+import dev.opledger.fixtures.Manual;
+import dev.opledger.harness.shop.Audit.Order;
+import dev.opledger.harness.shop.Audit.Rule;
+import dev.opledger.harness.shop.Audit.Violation;
+import dev.opledger.harness.shop.Purchase.Answer;
+import dev.opledger.harness.shop.Purchase.Receipt;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** A check that cannot fail proves nothing, so each rule is shown a history that breaks it. */
+class AuditTest {
+  private static final Receipt RECEIPT = new Receipt(1, 900);
+  private static final Receipt OTHER = new Receipt(2, 900);
+  private static final Order ORDER = new Order("key", "tea", 2, 15, RECEIPT);
+  private static final Answer OK = new Answer(10, "OK", RECEIPT, false);
+  private static final Answer REFUSED = new Answer(10, "NOT_FOUND", null, true);
+  private static final Answer BROKEN = new Answer(5, "UNAVAILABLE", null, false);
+  private static final Answer RETRY = new Answer(5, "NOT_APPLIED", null, true);
+
+  @Test
+  void oneOrderWithItsReceiptPassesAndSoDoesARefusalWithNone() {
+    assertThat(broken("tea", List.of(ORDER), RECEIPT, RETRY, OK, OK)).isEmpty();
+    assertThat(broken(Purchase.NO_SUCH_ITEM, List.of(), null, RETRY, REFUSED)).isEmpty();
+  }
+
+  @Test
+  void aSecondOrderOrAMissingOneIsFound() {
+    Order second = new Order("key", "tea", 2, 15, OTHER);
+
+    assertThat(broken("tea", List.of(ORDER, second), RECEIPT, OK)).containsExactly(Rule.ONE_ORDER);
+    assertThat(broken("tea", List.of(), RECEIPT, OK))
+        .containsExactly(Rule.ONE_ORDER, Rule.RIGHT_ANSWER, Rule.STORED_RECEIPT);
+    assertThat(broken(Purchase.NO_SUCH_ITEM, List.of(ORDER), RECEIPT, REFUSED))
+        .contains(Rule.REFUSAL);
+    assertThat(broken("coffee", List.of(ORDER), RECEIPT, OK)).containsExactly(Rule.RIGHT_ORDER);
+  }
+
+  @Test
+  void aWrongAnswerOrAMissingOneIsFound() {
+    List<Order> one = List.of(ORDER);
+
+    assertThat(broken("tea", one, RECEIPT, OK, new Answer(10, "OK", OTHER, false)))
+        .containsExactly(Rule.RIGHT_ANSWER);
+    assertThat(broken("tea", one, RECEIPT, OK, REFUSED)).containsExactly(Rule.RIGHT_ANSWER);
+    assertThat(broken("tea", one, OTHER, OK)).containsExactly(Rule.STORED_RECEIPT);
+    assertThat(broken("tea", one, RECEIPT, BROKEN)).containsExactly(Rule.ANSWERED);
+  }
+
+  @Test
+  void aRetryDoesNotCoverUpAWrongFailure() {
+    Answer replay = new Answer(20, "OK", RECEIPT, false);
+
+    assertThat(broken("tea", List.of(ORDER), RECEIPT, BROKEN, replay)).isEmpty();
+    assertThat(broken("tea", List.of(ORDER), RECEIPT, RETRY, replay))
+        .containsExactly(Rule.TRUE_FAILURE);
+  }
+
+  @Test
+  void aRealShopThatNeverCompletesFailsTheRun(@TempDir Path folder) throws Exception {
+    assumeFalse(System.getProperty("opledger.node", "").isEmpty(), "needs -Dopledger.node=PATH");
+    Path example = Manual.ROOT.resolve("examples/node-shop").toRealPath();
+    for (String file : List.of("install", "policy.yaml", "schema.sql", "shop.proto")) {
+      Files.copy(example.resolve(file), folder.resolve(file), StandardCopyOption.COPY_ATTRIBUTES);
+    }
+    Files.writeString(folder.resolve("install"), "#!/bin/sh\nexec '" + example + "/install'\n");
+    Files.copy(
+        folder.resolve("install"), folder.resolve("start"), StandardCopyOption.COPY_ATTRIBUTES);
+    Files.writeString(
+        folder.resolve("start"),
+        "#!/bin/sh\nNODE_PATH='%s/node_modules' exec '%s' '%s/shop.js'\n"
+            .formatted(example, System.getProperty("opledger.node"), folder));
+    String source = Files.readString(example.resolve("shop.js"));
+    Files.writeString(folder.resolve("shop.js"), source.replaceAll(".*opledger.complete.*", ""));
+
+    List<Violation> violations = ShopRun.run(folder, ShopRun.MIN_KEYS, 1, folder);
+
+    assertThat(violations)
+        .extracting(Violation::rule)
+        .contains(Rule.EMPTY_QUEUE, Rule.STORED_RECEIPT, Rule.ANSWERED);
+  }
+
+  private static List<Rule> broken(
+      String item, List<Order> orders, Receipt stored, Answer... answers) {
+    Audit audit =
+        new Audit(
+            Map.of("key", orders),
+            stored == null ? Map.of() : Map.of(Audit.hashOf("key"), stored),
+            List.of());
+    Purchase purchase = new Purchase("key", item, 2, List.of(answers));
+    return audit.check(List.of(purchase)).stream().map(Violation::rule).toList();
+  }
+}

@@ -1,5 +1,0 @@
-/**
- * The chaos run's own application on the library, whose handlers misbehave on request. It imports
- * nothing from the run that starts it.
- */
-package dev.opledger.it.chaos.library;

@@ -1,6 +1,0 @@
-/**
- * The chaos run. {@link dev.opledger.it.chaos.Chaos} starts a {@code Deployment}, and {@code
- * Clients} call it while {@code Faults} break it. The {@code Checker} then holds every answer
- * against the {@code Evidence}.
- */
-package dev.opledger.it.chaos;

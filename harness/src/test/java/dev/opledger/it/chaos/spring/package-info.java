@@ -1,2 +1,0 @@
-/** The chaos run's application on the Spring Boot starter. */
-package dev.opledger.it.chaos.spring;
