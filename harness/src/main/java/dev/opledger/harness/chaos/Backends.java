@@ -79,8 +79,7 @@ final class Backends implements AutoCloseable {
 
   /**
    * From now on every write of the ledger and of the handlers draws a warning, and so does its
-   * commit. It has the words and the code of the one about a standby, which must still count. The
-   * first release is spared, since any warning stops it.
+   * commit. It has the words and the code of the one about a standby, which must still count.
    */
   static void installWarnings(TestDatabase database) {
     database.execute(
@@ -88,9 +87,7 @@ final class Backends implements AutoCloseable {
         CREATE FUNCTION bank.warn() RETURNS trigger LANGUAGE plpgsql
         SET log_min_messages = error AS $$
         BEGIN
-          IF current_setting('application_name') NOT LIKE 'release-%' THEN
-            RAISE WARNING 'canceling wait for synchronous replication due to user request';
-          END IF;
+          RAISE WARNING 'canceling wait for synchronous replication due to user request';
           RETURN NULL;
         END
         $$

@@ -86,12 +86,6 @@ public final class Chaos implements Callable<Integer> {
   Path citus;
 
   @Option(
-      names = "--release",
-      paramLabel = "JAR",
-      description = "Has this executable of a release serve beside the working tree.")
-  Path release;
-
-  @Option(
       names = "--upstream",
       paramLabel = "python|node",
       description =
@@ -129,7 +123,7 @@ public final class Chaos implements Callable<Integer> {
       System.setProperty(TestCitus.PROPERTY, citus.toString());
     }
     try (Databases databases = citus == null ? new ReplicatedServers() : new CitusServers();
-        Deployment deployment = new Deployment(databases, release, directory);
+        Deployment deployment = new Deployment(databases, directory);
         Clients clients = new Clients(deployment)) {
       Faults faults = new Faults(deployment);
       clients.warmUp();
@@ -167,14 +161,11 @@ public final class Chaos implements Callable<Integer> {
     if (keyCount < ShopRun.MIN_KEYS) {
       throw new ParameterException(line, "--keys must be at least " + ShopRun.MIN_KEYS);
     }
-    if (citus != null && release != null) {
-      throw new ParameterException(line, "the first release cannot run on Citus");
-    }
     if (citus != null && !line.getParseResult().hasMatchedOption("--rate")) {
       rate = Clients.CITUS_RATE;
     }
     for (String option :
-        List.of("--minutes", "--rate", "--faults", "--pause", "--citus", "--release")) {
+        List.of("--minutes", "--rate", "--faults", "--pause", "--citus")) {
       if (upstream != null && line.getParseResult().hasMatchedOption(option)) {
         throw new ParameterException(line, option + " does not go with --upstream");
       }

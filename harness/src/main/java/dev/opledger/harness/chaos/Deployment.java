@@ -13,7 +13,7 @@ import java.util.stream.Stream;
 
 /**
  * Everything that runs on one ledger: a demo, two applications on the library, one on the Spring
- * starter, two proxies, perhaps the last release, and the provider.
+ * starter, two proxies, and the provider.
  */
 final class Deployment implements AutoCloseable {
   static final int ACCOUNTS = 1_000;
@@ -23,24 +23,16 @@ final class Deployment implements AutoCloseable {
 
   private final Databases databases;
   private final Provider provider;
-  private final List<Node> demos = new ArrayList<>();
+  private final Node demo;
   private final List<Node> libraries;
   private final Node spring;
   private final List<Node> proxies;
 
-  /**
-   * Logs, and the files that the handlers share, go to {@code directory}.
-   *
-   * @param release its executable, or null
-   */
-  Deployment(Databases databases, Path release, Path directory) throws IOException {
+  /** Logs, and the files that the handlers share, go to {@code directory}. */
+  Deployment(Databases databases, Path directory) throws IOException {
     this.databases = databases;
     provider = new Provider(new CompletingBank(databases));
-    if (release != null) {
-      // It comes first, so that it makes the tables and the others upgrade them.
-      demos.add(new Node("release-1", databases, directory, release));
-    }
-    demos.add(new Node("demo-1", databases, directory, Main.class, "demo"));
+    demo = new Node("demo-1", databases, directory, Main.class, "demo");
     libraries =
         Stream.of("library-1", "library-2")
             .map(name -> new Node(name, databases, directory, LibraryServer.class))
@@ -83,13 +75,13 @@ final class Deployment implements AutoCloseable {
   }
 
   List<Node> nodes() {
-    return Stream.of(demos, libraries, List.of(spring), proxies).flatMap(List::stream).toList();
+    return Stream.of(List.of(demo), libraries, List.of(spring), proxies).flatMap(List::stream).toList();
   }
 
   List<Node> serving(Key.Route route) {
     return switch (route) {
-      case TRANSFER -> Stream.of(demos, libraries, List.of(spring)).flatMap(List::stream).toList();
-      case PAYOUT -> Stream.concat(demos.stream(), libraries.stream()).toList();
+      case TRANSFER -> Stream.of(List.of(demo), libraries, List.of(spring)).flatMap(List::stream).toList();
+      case PAYOUT -> Stream.concat(Stream.of(demo), libraries.stream()).toList();
       case COMPLETED, PROXIED, LARGE_RESPONSE, OVERSIZED_RESPONSE -> proxies;
       case MISBEHAVING, ESCAPING, LATE_SUCCESS, CONSUMED, ORDER -> libraries;
     };

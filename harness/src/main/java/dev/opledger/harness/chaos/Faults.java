@@ -124,8 +124,7 @@ final class Faults {
     long start = now();
     switch (kind) {
       case SILENT_HOST -> {
-        // The first release never finds the second host.
-        List<Node> nodes = deployment.nodes().stream().filter(one -> !one.isRelease()).toList();
+        List<Node> nodes = deployment.nodes();
         Node node = nodes.get(random.nextInt(nodes.size()));
         String instance = node.instance();
         int primary = databases.primary().port();

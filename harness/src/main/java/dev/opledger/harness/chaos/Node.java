@@ -56,35 +56,22 @@ final class Node implements AutoCloseable {
   private final AtomicLong lastServedMillis = new AtomicLong();
   private volatile Running running;
 
-  /** Runs this main class of the working tree. */
   Node(String name, Databases databases, Path directory, Class<?> main, String... command) {
-    this(name, databases, directory, "&" + DistantSockets.PARAMETER, List.of(command));
-    builder.mainClass(main);
-  }
-
-  /** Runs the demo of a release, which has none of the tests' classes. */
-  Node(String name, Databases databases, Path directory, Path jar) {
-    this(name, databases, directory, "", List.of("demo"));
-    builder.jar(jar);
-  }
-
-  private Node(
-      String name, Databases databases, Path directory, String parameters, List<String> command) {
     this.name = name;
     this.log = directory.resolve(name + ".log");
     TestDatabase database = databases.primary();
     this.network = databases.ports().stream().map(Relay::to).toList();
     String hosts = network.stream().map(relay -> "127.0.0.1:" + relay.port()).collect(joining(","));
-    List<String> arguments = new ArrayList<>(command);
+    List<String> arguments = new ArrayList<>(List.of(command));
     arguments.add(
-        "--db=postgres://%s:%s@%s/%s?application_name=%s%s"
+        "--db=postgres://%s:%s@%s/%s?application_name=%s&%s"
             .formatted(
-                database.user(), database.password(), hosts, database.name(), name, parameters));
+                database.user(), database.password(), hosts, database.name(), name, DistantSockets.PARAMETER));
     arguments.add("--lease=" + LEASE.toMillis() + "ms");
     arguments.add("--timeout=" + TIMEOUT.toMillis() + "ms");
     arguments.add("--db-timeout=2000ms");
     arguments.add("--wait=500ms");
-    this.builder = ServerProcess.builder(arguments.toArray(String[]::new)).dataDirectory(directory);
+    this.builder = ServerProcess.builder(arguments.toArray(String[]::new)).mainClass(main).dataDirectory(directory);
   }
 
   /** Starts a process, and starts it again as a supervisor would if a fault hits its start. */
@@ -206,10 +193,6 @@ final class Node implements AutoCloseable {
     for (int i = 0; i < ports.size(); i++) {
       network.get(i).retarget(ports.get(i));
     }
-  }
-
-  boolean isRelease() {
-    return name.startsWith("release-");
   }
 
   String name() {
