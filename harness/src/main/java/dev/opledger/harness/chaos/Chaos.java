@@ -6,7 +6,7 @@ import com.google.common.math.IntMath;
 import dev.opledger.fixtures.TestCitus;
 import dev.opledger.harness.chaos.Checker.Violation;
 import dev.opledger.harness.chaos.library.Journal;
-import dev.opledger.harness.shop.ShopRun;
+import dev.opledger.harness.shop.ProxiedRun;
 import java.io.IOException;
 import java.math.RoundingMode;
 import java.nio.file.Files;
@@ -28,6 +28,7 @@ import java.util.concurrent.TimeoutException;
 import java.util.function.BooleanSupplier;
 import java.util.stream.Stream;
 import org.awaitility.core.ConditionTimeoutException;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Model.CommandSpec;
@@ -52,7 +53,9 @@ public final class Chaos implements Callable<Integer> {
     NODE
   }
 
-  @Spec CommandSpec command;
+  @SuppressWarnings("NullAway.Init") // picocli sets it.
+  @Spec
+  CommandSpec command;
 
   @Option(
       names = "--seed",
@@ -83,7 +86,7 @@ public final class Chaos implements Callable<Integer> {
       paramLabel = "DIR",
       description =
           "Runs on a coordinator and two workers, from the programs of a PostgreSQL that has Citus.")
-  Path citus;
+  @Nullable Path citus;
 
   @Option(
       names = "--upstream",
@@ -91,13 +94,13 @@ public final class Chaos implements Callable<Integer> {
       description =
           "Runs that shop of examples/ behind two proxies, with effect: transactional, in place"
               + " of the demo. It takes only --seed and --keys.")
-  Upstream upstream;
+  @Nullable Upstream upstream;
 
   @Option(
       names = "--keys",
       paramLabel = "N",
       description = "The run lasts at least until it has had this many keys.")
-  int keyCount = ShopRun.MIN_KEYS;
+  int keyCount = ProxiedRun.MIN_KEYS;
 
   @Option(
       names = {"-h", "--help"},
@@ -117,7 +120,7 @@ public final class Chaos implements Callable<Integer> {
     System.out.println("Seed " + seed + ". Logs, answers and faults go to " + directory);
     if (upstream != null) {
       Path example = Path.of("examples", upstream.name().toLowerCase(Locale.ROOT) + "-shop");
-      return ShopRun.passes(example, keyCount, seed, directory) ? 0 : 1;
+      return ProxiedRun.passes(example, keyCount, seed, directory) ? 0 : 1;
     }
     if (citus != null) {
       System.setProperty(TestCitus.PROPERTY, citus.toString());
@@ -158,14 +161,13 @@ public final class Chaos implements Callable<Integer> {
     if (!(minutes > 0) || rate < 1 || faultsPerMinute < 1 || !(pauseSeconds >= 0.1)) {
       throw new ParameterException(line, "--minutes, --rate, --faults and --pause must be above 0");
     }
-    if (keyCount < ShopRun.MIN_KEYS) {
-      throw new ParameterException(line, "--keys must be at least " + ShopRun.MIN_KEYS);
+    if (keyCount < ProxiedRun.MIN_KEYS) {
+      throw new ParameterException(line, "--keys must be at least " + ProxiedRun.MIN_KEYS);
     }
     if (citus != null && !line.getParseResult().hasMatchedOption("--rate")) {
       rate = Clients.CITUS_RATE;
     }
-    for (String option :
-        List.of("--minutes", "--rate", "--faults", "--pause", "--citus")) {
+    for (String option : List.of("--minutes", "--rate", "--faults", "--pause", "--citus")) {
       if (upstream != null && line.getParseResult().hasMatchedOption(option)) {
         throw new ParameterException(line, option + " does not go with --upstream");
       }
@@ -200,7 +202,8 @@ public final class Chaos implements Callable<Integer> {
         try {
           outages.get(1, TimeUnit.MINUTES);
         } catch (TimeoutException e) {
-          System.out.printf("%,d keys, %,d faults%n", clients.count(), faults.injected().size());
+          System.out.printf(
+              Locale.ROOT, "%,d keys, %,d faults%n", clients.count(), faults.injected().size());
         }
       }
       for (Future<?> work : all) {

@@ -1,29 +1,38 @@
 package dev.opledger.harness.shop;
 
-import static java.util.stream.Collectors.groupingBy;
-
-import com.google.protobuf.ByteString;
-import dev.opledger.internal.model.Identity;
 import dev.opledger.harness.shop.Purchase.Answer;
 import dev.opledger.harness.shop.Purchase.Receipt;
-import java.util.ArrayList;
 import java.util.EnumSet;
-import java.util.HashMap;
-import java.util.HexFormat;
 import java.util.List;
-import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Holds every answer against what really happened.
+ * Holds the answers to one purchase against what really happened.
  *
- * @param orders the shop's, by key
- * @param stored the receipts that the ledger would replay, by key hash
- * @param everUnknown the key hashes of the operations that were in the operators' queue at any time
+ * @param orders its rows in the shop's table
+ * @param stored the receipt that the ledger would replay, if any
+ * @param charges the ids of its charges in the provider's log; none in a shop that takes no cards
+ * @param unfinished whether operators see it listed as unfinished
  */
 record Audit(
-    Map<String, List<Order>> orders, Map<String, Receipt> stored, List<String> everUnknown) {
+    Purchase purchase,
+    List<Order> orders,
+    @Nullable Receipt stored,
+    List<String> charges,
+    boolean unfinished) {
+  /** The answers that do not say that the operation had no effect. */
+  private static final Set<String> TRUE_AFTER_A_CHARGE =
+      Set.of(
+          "OK",
+          "IN_PROGRESS",
+          "COMPLETION_UNKNOWN",
+          "LEDGER_UNAVAILABLE",
+          "OVERLOADED",
+          Answer.NONE);
+
   enum Rule {
     ONE_ORDER("a key does not have exactly one order"),
     REFUSAL("a key that must be refused has an order"),
@@ -31,8 +40,11 @@ record Audit(
     RIGHT_ANSWER("a final answer is not the key's receipt or refusal"),
     TRUE_FAILURE("an order was made by a call that was reported failed"),
     STORED_RECEIPT("the ledger does not hold an order's receipt"),
+    ONE_CHARGE("a key was charged twice, or its order does not name its charge"),
+    CHARGED_IS_NOT_DENIED("somebody who was charged was refused, or told that nothing happened"),
+    CHARGE_ALONE_IS_UNFINISHED("a charge with no order is not listed as unfinished"),
     ANSWERED("a key never got a final answer"),
-    EMPTY_QUEUE("an operation was unknown");
+    FINISHED("a key is still listed as unfinished");
 
     final String breach;
 
@@ -41,82 +53,68 @@ record Audit(
     }
   }
 
-  record Violation(Rule rule, String detail) {}
+  /**
+   * One row of a shop's table.
+   *
+   * @param charge the id of the charge that paid for it; null in a shop that takes no cards
+   */
+  record Order(
+      String key, String goods, long writtenMillis, Receipt receipt, @Nullable String charge) {}
 
-  record Order(String key, String item, int quantity, long writtenMillis, Receipt receipt) {}
-
-  static Audit read(Site site) {
-    Map<String, List<Order>> orders =
-        site.database.queryRows("SELECT * FROM orders").stream()
-            .map(
-                row ->
-                    new Order(
-                        row.get("customer"),
-                        row.get("item"),
-                        Integer.parseInt(row.get("quantity")),
-                        Long.parseLong(row.get("written_millis")),
-                        new Receipt(
-                            Long.parseLong(row.get("id")), Long.parseLong(row.get("total_cents")))))
-            .collect(groupingBy(Order::key));
-    // A success with no metadata has 18 bytes before its body; see docs/formats.md.
-    String successes =
-        "SELECT encode(key_hash, 'hex') AS hash, encode(substr(outcome, 19), 'hex') AS body"
-            + " FROM opledger.operation WHERE state = 'COMMITTED'";
-    Map<String, Receipt> stored = new HashMap<>();
-    for (Map<String, String> row : site.database.queryRows(successes)) {
-      stored.put(row.get("hash"), Receipt.parse(ByteString.fromHex(row.get("body"))));
-    }
-    return new Audit(orders, stored, site.everUnknown());
+  /** The broken rules, of those that hold after any answer once no attempt is running. */
+  Set<Rule> brokenAtRest() {
+    return broken(false);
   }
 
-  static String hashOf(String key) {
-    return HexFormat.of().formatHex(Identity.hashKey(key).bytes());
+  /** The broken rules, once the clients have stopped retrying. */
+  Set<Rule> brokenAtTheEnd() {
+    return broken(true);
   }
 
-  List<Violation> check(List<Purchase> purchases) {
-    List<Violation> violations = new ArrayList<>();
-    for (Purchase purchase : purchases) {
-      List<Order> made = orders.getOrDefault(purchase.key(), List.of());
-      for (Rule rule : broken(purchase, made)) {
-        violations.add(new Violation(rule, purchase + " has " + made));
-      }
-    }
-    everUnknown.forEach(
-        hash -> violations.add(new Violation(Rule.EMPTY_QUEUE, "key hash " + hash)));
-    return violations;
+  boolean isChargedWithNoOrder() {
+    return !charges.isEmpty() && orders.isEmpty();
   }
 
-  private Set<Rule> broken(Purchase purchase, List<Order> made) {
-    Set<Rule> broken = EnumSet.noneOf(Rule.class);
-    if (made.size() != (purchase.mustBeRefused() ? 0 : 1)) {
-      broken.add(purchase.mustBeRefused() ? Rule.REFUSAL : Rule.ONE_ORDER);
-    }
-    Order order = made.isEmpty() ? null : made.get(0);
-    Receipt receipt = order == null ? null : order.receipt();
-    if (order != null
-        && !(order.item().equals(purchase.item()) && order.quantity() == purchase.quantity())) {
-      broken.add(Rule.RIGHT_ORDER);
-    }
-    if (!Objects.equals(receipt, stored.get(hashOf(purchase.key())))) {
-      broken.add(Rule.STORED_RECEIPT);
-    }
-    // A retry would cover up a wrong "it failed", but the order would be older than that retry.
-    if (order != null
-        && purchase.answers().stream()
-            .allMatch(answer -> answer.disowned() || answer.sentMillis() > order.writtenMillis())) {
-      broken.add(Rule.TRUE_FAILURE);
-    }
-    List<Answer> finals = purchase.answers().stream().filter(Answer::isFinal).toList();
-    if (finals.isEmpty()) {
-      broken.add(Rule.ANSWERED);
-    } else if (!finals.stream()
-        .allMatch(
-            answer ->
-                purchase.mustBeRefused()
-                    ? answer.receipt() == null
-                    : receipt != null && receipt.equals(answer.receipt()))) {
-      broken.add(Rule.RIGHT_ANSWER);
-    }
+  private Set<Rule> broken(boolean atTheEnd) {
+    Set<Rule> broken = EnumSet.allOf(Rule.class);
+    broken.removeIf(rule -> holds(rule, atTheEnd));
     return broken;
+  }
+
+  private boolean holds(Rule rule, boolean atTheEnd) {
+    List<Answer> answers = purchase.answers();
+    Answer latest = answers.isEmpty() ? null : answers.get(answers.size() - 1);
+    Receipt receipt = orders.isEmpty() ? null : orders.get(0).receipt();
+    return switch (rule) {
+      case ONE_ORDER ->
+          purchase.mustBeRefused() || orders.size() == 1 || (orders.isEmpty() && !atTheEnd);
+      case REFUSAL -> !purchase.mustBeRefused() || orders.isEmpty();
+      case RIGHT_ORDER -> orders.stream().allMatch(order -> order.goods().equals(purchase.goods()));
+      case RIGHT_ANSWER ->
+          answers.stream()
+              .filter(purchase::isFinal)
+              .allMatch(
+                  answer ->
+                      purchase.mustBeRefused()
+                          ? answer.receipt() == null
+                          : receipt != null && receipt.equals(answer.receipt()));
+      case TRUE_FAILURE -> orders.stream().allMatch(this::hasACallThatMayHaveMadeIt);
+      case STORED_RECEIPT -> Objects.equals(receipt, stored);
+      case ONE_CHARGE ->
+          charges.size() < 2
+              && orders.stream()
+                  .allMatch(order -> Stream.ofNullable(order.charge()).toList().equals(charges));
+      case CHARGED_IS_NOT_DENIED ->
+          charges.isEmpty() || (latest != null && TRUE_AFTER_A_CHARGE.contains(latest.verdict()));
+      case CHARGE_ALONE_IS_UNFINISHED -> !isChargedWithNoOrder() || unfinished;
+      case ANSWERED -> !atTheEnd || (latest != null && purchase.isFinal(latest));
+      case FINISHED -> !atTheEnd || !unfinished;
+    };
+  }
+
+  /** A retry would cover up a wrong "it failed", but the order would be older than that retry. */
+  private boolean hasACallThatMayHaveMadeIt(Order order) {
+    return purchase.answers().stream()
+        .anyMatch(answer -> !answer.disowned() && answer.sentMillis() <= order.writtenMillis());
   }
 }

@@ -1,5 +1,6 @@
 package dev.opledger.harness.shop;
 
+import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import com.google.protobuf.ByteString;
@@ -7,9 +8,6 @@ import dev.opledger.fixtures.Exchange;
 import dev.opledger.fixtures.Unchecked;
 import dev.opledger.fixtures.Waiting;
 import io.grpc.Context;
-import io.grpc.Grpc;
-import io.grpc.InsecureChannelCredentials;
-import io.grpc.ManagedChannel;
 import io.grpc.Metadata;
 import io.grpc.Server;
 import io.grpc.ServerCall;
@@ -36,17 +34,14 @@ final class Mesh implements AutoCloseable {
 
   final Tally mishaps = new Tally();
   private final Random random;
-  private final ManagedChannel shop;
+  private final ServerSlot shop;
   private final Server server;
   private final AtomicInteger deliveries = new AtomicInteger();
   private volatile boolean limiting;
 
-  Mesh(int shopPort, long seed) throws IOException {
+  Mesh(ServerSlot shop, long seed) throws IOException {
     random = new Random(seed);
-    shop =
-        Grpc.newChannelBuilderForAddress("127.0.0.1", shopPort, InsecureChannelCredentials.create())
-            .directExecutor()
-            .build();
+    this.shop = shop;
     server =
         NettyServerBuilder.forAddress(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0))
             .directExecutor()
@@ -65,11 +60,6 @@ final class Mesh implements AutoCloseable {
   /** While this is on, three calls in four get RESOURCE_EXHAUSTED. */
   void limitRate(boolean on) {
     limiting = on;
-  }
-
-  /** Spares a shop that has come back the wait for this relay's next try. */
-  void reconnect() {
-    shop.resetConnectBackoff();
   }
 
   /** Stops taking calls, and waits until the shop has answered every delivery. */
@@ -131,13 +121,15 @@ final class Mesh implements AutoCloseable {
     Metadata copy = new Metadata();
     copy.merge(headers);
     return Unchecked.get(
-        () -> Context.ROOT.call(() -> Exchange.send(shop, Purchase.PLACE_ORDER, copy, request)));
+        () ->
+            Context.ROOT.call(
+                () -> Exchange.send(shop.channel(), Purchase.PLACE_ORDER, copy, request)));
   }
 
   private static void answer(ServerCall<ByteString, ByteString> call, Exchange<ByteString> seen) {
     if (seen.status().isOk()) {
       call.sendHeaders(new Metadata());
-      call.sendMessage(seen.message());
+      call.sendMessage(requireNonNull(seen.message()));
     }
     call.close(seen.status(), new Metadata());
   }
@@ -149,6 +141,5 @@ final class Mesh implements AutoCloseable {
   @Override
   public void close() {
     server.shutdownNow();
-    shop.shutdownNow();
   }
 }

@@ -1,6 +1,5 @@
 package dev.opledger.harness.shop;
 
-import dev.opledger.fixtures.ServerProcess;
 import dev.opledger.fixtures.Unchecked;
 import java.io.IOException;
 import java.sql.SQLException;
@@ -51,19 +50,17 @@ final class Outages {
     }
   }
 
-  private interface Strike {
-    void run() throws IOException;
-  }
-
   final Tally caused = new Tally();
   final Tally hit = new Tally();
   private final Site site;
+  private final ProxiedShop shop;
   private final Shoppers shoppers;
   private final Random random;
   private int proxyTurn;
 
-  Outages(Site site, Shoppers shoppers, long seed) {
+  Outages(Site site, ProxiedShop shop, Shoppers shoppers, long seed) {
     this.site = site;
+    this.shop = shop;
     this.shoppers = shoppers;
     this.random = new Random(seed);
   }
@@ -94,26 +91,21 @@ final class Outages {
 
   private void cause(Kind kind, int batch) throws GaveUp, IOException, SQLException {
     switch (kind) {
-      case SHOP_KILLED, SHOP_RESTARTED_GRACEFULLY -> {
-        amidCalls(batch, kind == Kind.SHOP_KILLED ? site.shop::kill : site.shop::terminate);
-        site.shop.start();
-        site.mesh.reconnect();
-      }
+      case SHOP_KILLED, SHOP_RESTARTED_GRACEFULLY ->
+          restart(shop.server(), kind == Kind.SHOP_KILLED, batch);
       case PROXY_KILLED, PROXY_RESTARTED_GRACEFULLY -> {
-        ProxyProcess proxy = site.proxies.get(proxyTurn++ % site.proxies.size());
-        ServerProcess process = proxy.process();
-        amidCalls(batch, kind == Kind.PROXY_KILLED ? process::kill : process::terminate);
-        proxy.start();
+        ServerSlot proxy = shop.proxies().get(proxyTurn++ % shop.proxies().size());
+        restart(proxy, kind == Kind.PROXY_KILLED, batch);
       }
       case DEPLOY_THAT_FAILS_EVERY_CALL -> deployBadly(batch);
       case RATE_LIMITER -> {
-        long before = site.mesh.mishaps.of(Mesh.RATE_LIMITED);
-        site.mesh.limitRate(true);
+        long before = shop.mesh().mishaps.of(Mesh.RATE_LIMITED);
+        shop.mesh().limitRate(true);
         shoppers.allow(batch);
         await(
             "the rate limiter to refuse a call",
-            () -> shoppers.haveBegunAll() && site.mesh.mishaps.of(Mesh.RATE_LIMITED) > before);
-        site.mesh.limitRate(false);
+            () -> shoppers.haveBegunAll() && shop.mesh().mishaps.of(Mesh.RATE_LIMITED) > before);
+        shop.mesh().limitRate(false);
       }
       case BACKENDS_KILLED -> amidCalls(batch, this::killBackends);
       case DATABASE_CRASHED -> {
@@ -123,7 +115,13 @@ final class Outages {
     }
   }
 
-  private void amidCalls(int batch, Strike strike) throws GaveUp, IOException, SQLException {
+  private void restart(ServerSlot server, boolean kill, int batch)
+      throws GaveUp, IOException, SQLException {
+    amidCalls(batch, kill ? server::kill : server::terminate);
+    server.start();
+  }
+
+  private void amidCalls(int batch, Runnable strike) throws GaveUp, SQLException {
     try (Gate gate = new Gate(site.database)) {
       shoppers.allow(batch);
       await("the shop to reach a COMMIT", () -> gate.heldInCommit() > 0);
@@ -134,10 +132,9 @@ final class Outages {
 
   /** The deploy comes with a migration that makes every insert fail, and is then rolled back. */
   private void deployBadly(int batch) throws GaveUp, IOException {
-    site.shop.terminate();
+    shop.server().terminate();
     site.database.execute("ALTER TABLE orders ADD CONSTRAINT deploy CHECK (false) NOT VALID");
-    site.shop.start();
-    site.mesh.reconnect();
+    shop.server().start();
     long before = lastOrderId();
     shoppers.allow(batch);
     await("calls to fail", () -> lastOrderId() - before >= FAILURES_TO_WAIT_FOR);
@@ -161,14 +158,14 @@ final class Outages {
               AND pid <> pg_backend_pid() AND query NOT LIKE '%pg_locks%'
               AND (usename = ? AND state <> 'idle' OR random() < 0.5)
             """,
-            Site.ROLE));
+            ProxiedShop.ROLE));
   }
 
   private void await(String what, Callable<Boolean> condition) throws GaveUp {
     long end = System.nanoTime() + PATIENCE.toNanos();
     for (int polls = 1; !Unchecked.get(condition); polls++) {
       Unchecked.run(() -> Thread.sleep(20));
-      site.shop.requireAlive();
+      shop.server().requireAlive();
       if (polls % 50 == 0 && !site.everUnknown().isEmpty()) {
         throw new GaveUp("an operation became unknown");
       }

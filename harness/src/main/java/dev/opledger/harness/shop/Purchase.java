@@ -1,21 +1,41 @@
 package dev.opledger.harness.shop;
 
+import static java.util.Objects.requireNonNull;
+
 import com.google.protobuf.ByteString;
 import com.google.protobuf.UnknownFieldSet;
 import com.google.protobuf.UnknownFieldSet.Field;
+import dev.opledger.fixtures.Exchange;
 import dev.opledger.fixtures.Unchecked;
+import dev.opledger.internal.model.Identity;
+import io.grpc.Channel;
 import io.grpc.MethodDescriptor;
 import io.grpc.MethodDescriptor.Marshaller;
+import io.grpc.Status;
 import java.io.InputStream;
+import java.util.HexFormat;
 import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
+import org.jspecify.annotations.Nullable;
 
 /**
- * One idempotency key and every answer to it. The key is also its request's customer, which ties an
- * order to it without asking the ledger.
+ * One idempotency key and every answer to it. The key is also in its request, which ties an order
+ * to it without asking the ledger. Messages are built field by field, so that the shops' protos
+ * need not be compiled here. Thread-safe.
+ *
+ * @param goods what its order must be for
+ * @param refusal the verdict with which its shop refuses
  */
-record Purchase(String key, String item, int quantity, List<Answer> answers) {
-  /** An item that the shop refuses with NOT_FOUND. */
+record Purchase(
+    String key,
+    String goods,
+    ByteString request,
+    String refusal,
+    boolean mustBeRefused,
+    List<Answer> answers) {
+  /** An item that the proxied shops refuse. */
   static final String NO_SUCH_ITEM = "soup";
 
   static final MethodDescriptor<ByteString, ByteString> PLACE_ORDER =
@@ -24,11 +44,20 @@ record Purchase(String key, String item, int quantity, List<Answer> answers) {
           .setFullMethodName("shop.Shop/PlaceOrder")
           .build();
 
-  /** The shop's response message. */
-  record Receipt(long orderId, long totalCents) {
+  /**
+   * A shop's response.
+   *
+   * @param detail the charge's id from the Spring shop, and the total in cents from the others
+   */
+  record Receipt(long orderId, String detail) {
     static Receipt parse(ByteString bytes) {
       UnknownFieldSet fields = Unchecked.get(() -> UnknownFieldSet.parseFrom(bytes));
-      return new Receipt(number(fields.getField(1)), number(fields.getField(2)));
+      Field detail = fields.getField(2);
+      return new Receipt(
+          number(fields.getField(1)),
+          detail.getLengthDelimitedList().isEmpty()
+              ? Long.toString(number(detail))
+              : detail.getLengthDelimitedList().get(0).toStringUtf8());
     }
 
     private static long number(Field field) {
@@ -39,32 +68,92 @@ record Purchase(String key, String item, int quantity, List<Answer> answers) {
   /**
    * How one call ended.
    *
-   * @param verdict the ledger's reason, or else the status code
+   * @param verdict the ledger's reason, or else the status code, or {@link #NONE}
    * @param receipt null unless the verdict is OK
-   * @param disowned whether the proxy said that this call had no effect
+   * @param disowned whether the ledger said that this call had no effect
    */
-  record Answer(long sentMillis, String verdict, Receipt receipt, boolean disowned) {
+  record Answer(
+      long sentMillis,
+      String verdict,
+      @Nullable Receipt receipt,
+      boolean disowned,
+      boolean replayed) {
+    /** The verdict on a call whose connection failed. */
+    static final String NONE = "NO_ANSWER";
 
-    boolean isFinal() {
-      return receipt != null || verdict.equals("NOT_FOUND");
+    private static final Set<String> MAY_HAVE_ACTED =
+        Set.of("OK", "IN_PROGRESS", "COMPLETION_UNKNOWN");
+
+    static Answer of(long sentMillis, Exchange<ByteString> seen) {
+      Status status = seen.status();
+      boolean fromLedger = seen.operationId() != null;
+      boolean lost =
+          !fromLedger && (status.getCause() != null || status.getCode() == Status.Code.UNAVAILABLE);
+      return new Answer(
+          sentMillis,
+          lost ? NONE : seen.verdict(),
+          status.isOk() ? Receipt.parse(requireNonNull(seen.message())) : null,
+          fromLedger && !MAY_HAVE_ACTED.contains(seen.verdict()),
+          seen.replayed());
     }
   }
 
-  Purchase(String key, String item, int quantity) {
-    this(key, item, quantity, new CopyOnWriteArrayList<>());
+  /** For a proxied shop. The key is also the customer. */
+  static Purchase ofItems(String key, String item, int quantity) {
+    Field number = Field.newBuilder().addVarint(quantity).build();
+    return new Purchase(
+        key,
+        quantity + " " + item,
+        message(text(key), text(item), number),
+        "NOT_FOUND",
+        item.equals(NO_SUCH_ITEM),
+        new CopyOnWriteArrayList<>());
   }
 
-  boolean mustBeRefused() {
-    return item.equals(NO_SUCH_ITEM);
+  /** For the Spring shop. The key is also the card, which the provider may have to decline. */
+  static Purchase byCard(String key, boolean declined) {
+    return new Purchase(
+        key,
+        "tea",
+        message(text("tea"), text(key)),
+        "FAILED_PRECONDITION",
+        declined,
+        new CopyOnWriteArrayList<>());
   }
 
-  ByteString request() {
-    return UnknownFieldSet.newBuilder()
-        .addField(1, text(key))
-        .addField(2, text(item))
-        .addField(3, Field.newBuilder().addVarint(quantity).build())
-        .build()
-        .toByteString();
+  /** Makes one call, and records its answer. */
+  CompletableFuture<Answer> send(Channel channel) {
+    long sentMillis = System.currentTimeMillis();
+    return Exchange.send(channel, PLACE_ORDER, Exchange.keyed(key), request)
+        .thenApply(
+            seen -> {
+              Answer answer = Answer.of(sentMillis, seen);
+              answers.add(answer);
+              return answer;
+            });
+  }
+
+  boolean isFinal(Answer answer) {
+    return answer.receipt() != null || answer.verdict().equals(refusal);
+  }
+
+  /** In hex, as the ledger stores it. */
+  String keyHash() {
+    return HexFormat.of().formatHex(Identity.hashKey(key).bytes());
+  }
+
+  @Override
+  public String toString() {
+    return key + ", for " + goods + ", was told " + answers;
+  }
+
+  /** Numbers the fields from 1. */
+  private static ByteString message(Field... fields) {
+    UnknownFieldSet.Builder message = UnknownFieldSet.newBuilder();
+    for (int i = 0; i < fields.length; i++) {
+      message.addField(i + 1, fields[i]);
+    }
+    return message.build().toByteString();
   }
 
   private static Field text(String value) {

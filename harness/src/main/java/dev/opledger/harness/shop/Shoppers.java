@@ -2,15 +2,11 @@ package dev.opledger.harness.shop;
 
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
-import com.google.protobuf.ByteString;
-import dev.opledger.fixtures.Exchange;
 import dev.opledger.harness.shop.Purchase.Answer;
-import dev.opledger.harness.shop.Purchase.Receipt;
 import io.grpc.Channel;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
-import java.util.Set;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ScheduledExecutorService;
 
@@ -22,11 +18,9 @@ import java.util.concurrent.ScheduledExecutorService;
 final class Shoppers implements AutoCloseable {
   private static final int AT_ONCE = 32;
   private static final long MAX_BACKOFF_MILLIS = 1_000;
-  private static final Set<String> MAY_HAVE_ACTED =
-      Set.of("OK", "IN_PROGRESS", "COMPLETION_UNKNOWN");
 
   final Tally verdicts = new Tally();
-  private final List<ProxyProcess> proxies;
+  private final List<ServerSlot> proxies;
   private final List<Purchase> purchases = new ArrayList<>();
   private final Random random;
   private final ScheduledExecutorService timer = Executors.newSingleThreadScheduledExecutor();
@@ -34,7 +28,7 @@ final class Shoppers implements AutoCloseable {
   private int begun;
   private int waiting;
 
-  Shoppers(List<ProxyProcess> proxies, long seed) {
+  Shoppers(List<ServerSlot> proxies, long seed) {
     this.proxies = proxies;
     this.random = new Random(seed);
   }
@@ -64,7 +58,7 @@ final class Shoppers implements AutoCloseable {
   }
 
   private void bring(String key, String item) {
-    Purchase purchase = new Purchase(key, item, random.nextInt(1, 100));
+    Purchase purchase = Purchase.ofItems(key, item, random.nextInt(1, 100));
     purchases.add(purchase);
     int turn = random.nextInt(proxies.size());
     waiting++;
@@ -81,22 +75,15 @@ final class Shoppers implements AutoCloseable {
 
   private void call(Purchase purchase, int turn, int failures) {
     Channel channel = proxies.get(turn % proxies.size()).channel();
-    long sentMillis = System.currentTimeMillis();
     var unused =
-        Exchange.send(
-                channel, Purchase.PLACE_ORDER, Exchange.keyed(purchase.key()), purchase.request())
-            .thenAcceptAsync(seen -> hear(sentMillis, seen, purchase, turn, failures), timer);
+        purchase
+            .send(channel)
+            .thenAcceptAsync(answer -> hear(answer, purchase, turn, failures), timer);
   }
 
-  private synchronized void hear(
-      long sentMillis, Exchange<ByteString> seen, Purchase purchase, int turn, int failures) {
-    Receipt receipt = seen.status().isOk() ? Receipt.parse(seen.message()) : null;
-    // An error with no operation id is the client's own, for a connection that failed.
-    boolean disowned = seen.operationId() != null && !MAY_HAVE_ACTED.contains(seen.verdict());
-    Answer answer = new Answer(sentMillis, seen.verdict(), receipt, disowned);
-    purchase.answers().add(answer);
-    verdicts.add(answer.verdict() + (seen.replayed() ? ", replayed" : ""));
-    if (answer.isFinal()) {
+  private synchronized void hear(Answer answer, Purchase purchase, int turn, int failures) {
+    verdicts.add(answer.verdict() + (answer.replayed() ? ", replayed" : ""));
+    if (purchase.isFinal(answer)) {
       waiting--;
       allow(0);
     } else {

@@ -1,57 +1,116 @@
 package dev.opledger.harness.shop;
 
+import static java.util.stream.Collectors.groupingBy;
+import static java.util.stream.Collectors.toMap;
+
+import com.google.protobuf.ByteString;
 import dev.opledger.fixtures.TestCluster;
 import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Unchecked;
+import dev.opledger.harness.shop.Audit.Order;
+import dev.opledger.harness.shop.Purchase.Receipt;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.List;
-import java.util.UUID;
+import java.util.Map;
+import org.springframework.jdbc.core.simple.JdbcClient;
+import org.springframework.jdbc.datasource.DriverManagerDataSource;
 
-/**
- * Everything that runs: a database, the shop, and two proxies. One proxy calls the shop directly,
- * and so sees its connections break and its GOAWAYs. The other calls it through the {@link Mesh}.
- */
+/** The database of a shop and its ledger. It also owns all else that a run starts. */
 final class Site implements AutoCloseable {
-  /** The shop's role. In the ledger it has the two rights that the manual gives it. */
-  static final String ROLE = "shop";
-
   final TestCluster cluster = TestCluster.create();
   final TestDatabase database = cluster.createDatabase();
-  final ShopProcess shop;
-  final Mesh mesh;
-  final List<ProxyProcess> proxies;
 
-  Site(Path example, Path logs, long seed) throws IOException, InterruptedException {
-    String password = UUID.randomUUID().toString();
-    database.execute("CREATE ROLE %s LOGIN PASSWORD '%s'".formatted(ROLE, password));
-    String url =
-        "postgres://%s:%s@%s:%d/%s"
-            .formatted(ROLE, password, database.host(), database.port(), database.name());
-    shop = new ShopProcess(example, url, logs.resolve("shop.log"));
-    mesh = new Mesh(shop.port(), seed);
-    Path policy = example.resolve("policy.yaml");
-    proxies =
-        List.of(
-            new ProxyProcess(policy, shop.port(), database, logs.resolve("direct-proxy.log")),
-            new ProxyProcess(policy, mesh.port(), database, logs.resolve("meshed-proxy.log")));
-  }
+  /** It has no pool, since the faults end connections. */
+  private final JdbcClient reader = JdbcClient.create(new DriverManagerDataSource(database.url()));
 
-  void start() throws IOException {
+  private final Deque<AutoCloseable> owned = new ArrayDeque<>(List.of(cluster));
+  private final Path logs;
+
+  Site(Path logs) {
+    this.logs = logs;
     // Keeps crash recovery short.
     cluster.set("max_wal_size", "64MB");
-    database.execute("GRANT CREATE ON SCHEMA public TO " + ROLE);
-    shop.start();
-    for (ProxyProcess proxy : proxies) {
-      proxy.start();
-    }
-    database.execute("GRANT USAGE ON SCHEMA opledger TO " + ROLE);
-    database.execute("GRANT EXECUTE ON FUNCTION opledger.complete(text, bytea) TO " + ROLE);
-    database.execute(
-        "ALTER TABLE orders ADD written_millis bigint DEFAULT floor(extract(epoch FROM clock_timestamp()) * 1000)");
-    Gate.install(database);
+    cluster.cheapenLogins();
   }
 
-  /** The operations that are unknown, or ever were: a trigger records each change to that state. */
+  /** Has a resource closed with the site, the newest first. */
+  <T extends AutoCloseable> T own(T resource) {
+    owned.push(resource);
+    return resource;
+  }
+
+  /** Starts a server, whose output goes to {@code NAME.log}. */
+  ServerSlot start(String name, ProcessBuilder command, int port, String readyText)
+      throws IOException {
+    ServerSlot server = own(new ServerSlot(command, port, readyText, logs.resolve(name + ".log")));
+    server.start();
+    return server;
+  }
+
+  /**
+   * Has a shop's table note when each order is written, and gives it the view that {@link #orders}
+   * reads.
+   *
+   * @param columns expressions for the view's {@code key}, {@code goods}, {@code detail} and {@code
+   *     charge}, which are parts of an {@link Order}
+   */
+  void watchOrders(String table, String columns) {
+    database.execute(
+        """
+        ALTER TABLE %1$s ADD written_millis bigint
+          DEFAULT floor(extract(epoch FROM clock_timestamp()) * 1000);
+        CREATE VIEW public.audited_order AS SELECT id, written_millis, %2$s FROM %1$s
+        """
+            .formatted(table, columns));
+  }
+
+  /** The shop's orders, by key. */
+  Map<String, List<Order>> orders() {
+    return reader
+        .sql("SELECT * FROM public.audited_order ORDER BY id")
+        .query(
+            (row, number) ->
+                new Order(
+                    row.getString("key"),
+                    row.getString("goods"),
+                    row.getLong("written_millis"),
+                    new Receipt(row.getLong("id"), row.getString("detail")),
+                    row.getString("charge")))
+        .list()
+        .stream()
+        .collect(groupingBy(Order::key));
+  }
+
+  /** The receipts that the ledger would replay, by {@link Purchase#keyHash}. */
+  Map<String, Receipt> storedReceipts() {
+    // A success with no metadata has 18 bytes before its body; see docs/formats.md.
+    return reader
+        .sql(
+            """
+            SELECT encode(key_hash, 'hex'), substr(outcome, 19) FROM opledger.operation
+            WHERE state = 'COMMITTED' AND method = ?
+            """)
+        .param(Purchase.PLACE_ORDER.getFullMethodName())
+        .query(
+            (row, number) ->
+                Map.entry(row.getString(1), Receipt.parse(ByteString.copyFrom(row.getBytes(2)))))
+        .list()
+        .stream()
+        .collect(toMap(Map.Entry::getKey, Map.Entry::getValue));
+  }
+
+  /** The states of a purchase's operation and of its step, for the methods like a pattern. */
+  List<String> states(Purchase purchase, String methodPattern) {
+    return database.queryStrings(
+        "SELECT state FROM opledger.operation WHERE key_hash = decode(?, 'hex') AND method LIKE ?",
+        purchase.keyHash(),
+        methodPattern);
+  }
+
+  /** The key hashes that are unknown, or ever were: a trigger records each change to that state. */
   List<String> everUnknown() {
     return database.queryStrings(
         """
@@ -62,12 +121,7 @@ final class Site implements AutoCloseable {
   }
 
   @Override
-  public void close() throws IOException {
-    for (ProxyProcess proxy : proxies) {
-      proxy.close();
-    }
-    mesh.close();
-    shop.close();
-    cluster.close();
+  public void close() {
+    owned.forEach(resource -> Unchecked.run(resource::close));
   }
 }

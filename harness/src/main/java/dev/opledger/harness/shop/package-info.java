@@ -1,7 +1,13 @@
 /**
- * The chaos run for an upstream that completes in its own transaction. {@link
- * dev.opledger.harness.shop.ShopRun} starts a {@code Site} with one of the folders of examples/,
- * and {@code Shoppers} order from it while {@code Outages} and the {@code Mesh} break it. The
- * {@code Audit} then holds every answer against the shop's table and the ledger's history.
+ * The two fault runs of the shops in examples/. Each starts a shop's real processes at a {@code
+ * Site}, records every answer to each {@code Purchase}, and gives it to the {@code Audit}.
+ *
+ * <p>{@link dev.opledger.harness.shop.ShopSweep} breaks the {@code SpringShop} at chosen points,
+ * with {@code Cuts}, {@code Kills} and {@code Sigterm}. {@link
+ * dev.opledger.harness.shop.ProxiedRun} breaks a {@code ProxiedShop} under load, with {@code
+ * Outages} and the {@code Mesh}.
  */
+@NullMarked
 package dev.opledger.harness.shop;
+
+import org.jspecify.annotations.NullMarked;

@@ -7,7 +7,6 @@ import static dev.opledger.internal.model.State.REJECTED;
 import static dev.opledger.internal.model.State.RELEASED;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.opledger.internal.model.State;
 import dev.opledger.harness.chaos.Checker.Rule;
 import dev.opledger.harness.chaos.Checker.Violation;
 import dev.opledger.harness.chaos.Evidence.Effect;
@@ -17,6 +16,7 @@ import dev.opledger.harness.chaos.Fault.Kind;
 import dev.opledger.harness.chaos.Key.Answer;
 import dev.opledger.harness.chaos.Key.Route;
 import dev.opledger.harness.chaos.library.LibraryServer;
+import dev.opledger.internal.model.State;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.EnumSet;

@@ -1,4 +1,4 @@
-package dev.opledger.it.shop;
+package dev.opledger.harness.shop;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -7,16 +7,15 @@ import dev.opledger.fixtures.Relay.Cut;
 import dev.opledger.fixtures.Relay.Fault;
 import dev.opledger.fixtures.Trip;
 import dev.opledger.fixtures.Trip.Kind;
-import dev.opledger.it.shop.ShopProcess.Told;
+import dev.opledger.harness.shop.Purchase.Answer;
 import java.time.Duration;
 import java.util.ArrayList;
-import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import org.awaitility.Awaitility;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Kills the shop with one call held at each point of a step. A held request is then dropped, which
@@ -28,13 +27,21 @@ final class Kills {
    *
    * @param trip null for the request to the provider
    */
-  private record Point(Course course, Predicate<Trip> trip, String before, String after) {
-    Point(Course course, Predicate<Trip> trip, String state) {
+  private record Point(Course course, @Nullable Predicate<Trip> trip, String before, String after) {
+    Point(Course course, @Nullable Predicate<Trip> trip, String state) {
       this(course, trip, state, state);
     }
   }
 
-  private static final Predicate<Trip> PROVIDER = null;
+  /**
+   * A call that waits at its point.
+   *
+   * @param end lets its request go on if it is given true, and otherwise drops it
+   */
+  private record HeldCall(
+      Point point, Purchase purchase, CompletableFuture<Answer> answer, Consumer<Boolean> end) {}
+
+  private static final @Nullable Predicate<Trip> PROVIDER = null;
   private static final Predicate<Trip> LOOKUP = mentioning("from product");
   private static final Predicate<Trip> INSERT = mentioning("insert into purchase");
   private static final Predicate<Trip> COMMIT = mentioning(".commit_attempt(");
@@ -61,88 +68,83 @@ final class Kills {
           new Point(Course.SECOND_CHARGE, ofStep(Kind.RECLAIM), "RELEASED", "IN_PROGRESS"),
           new Point(Course.FIRST_CALL, ofStep(Kind.CLAIM), "none", "IN_PROGRESS"));
 
-  private final Site site;
-  private final Audit audit;
-  private final Map<String, CompletableFuture<Told>> interrupted = new LinkedHashMap<>();
+  private final SpringShop shop;
+  private final Customer customer;
+  private final List<HeldCall> interrupted = new ArrayList<>();
 
-  Kills(Site site, Audit audit) {
-    this.site = site;
-    this.audit = audit;
+  Kills(SpringShop shop, Customer customer) {
+    this.shop = shop;
+    this.customer = customer;
   }
 
   /** Kills the running shop, just after each held request or just before. */
   void kill(boolean after) {
-    List<String> keys = POINTS.stream().map(point -> point.course().prepare(site, audit)).toList();
-    List<Consumer<Boolean>> held = new ArrayList<>();
-    for (int i = 0; i < keys.size(); i++) {
-      held.add(hold(POINTS.get(i), keys.get(i)));
+    List<Purchase> purchases =
+        POINTS.stream().map(point -> point.course().prepare(shop, customer)).toList();
+    List<HeldCall> held = new ArrayList<>();
+    for (int i = 0; i < POINTS.size(); i++) {
+      held.add(hold(POINTS.get(i), purchases.get(i)));
     }
-    assertThat(keys).as("held calls").noneMatch(key -> interrupted.get(key).isDone());
+    assertThat(held).as("held calls").noneMatch(call -> call.answer().isDone());
 
-    site.shop().kill();
-    held.forEach(request -> request.accept(after));
-    site.relay.dropConnections();
+    shop.server.kill();
+    held.forEach(call -> call.end().accept(after));
+    shop.relay.dropConnections();
+    interrupted.addAll(held);
 
     // The server may still be working on a request whose sender has died.
     Awaitility.await()
         .atMost(Duration.ofMinutes(1))
-        .untilAsserted(() -> checkWhatIsLeft(keys, after));
+        .untilAsserted(() -> held.forEach(call -> checkWhatIsLeft(call, after)));
   }
 
-  /** Makes sure that each call really died at its point. */
-  private void checkWhatIsLeft(List<String> keys, boolean after) {
-    for (int i = 0; i < keys.size(); i++) {
-      Point point = POINTS.get(i);
-      assertThat(stepState(keys.get(i)))
-          .as("the step at point %d", i)
-          .isEqualTo(after ? point.after() : point.before());
-      assertThat(site.orders(keys.get(i)))
-          .as("orders at point %d", i)
-          .hasSize(after && COMMIT.equals(point.trip()) ? 1 : 0);
-    }
+  /** Makes sure that a call really died at its point. */
+  private void checkWhatIsLeft(HeldCall call, boolean after) {
+    Point point = call.point();
+    List<String> step = shop.site.states(call.purchase(), "%#charge");
+    assertThat(step.isEmpty() ? "none" : step.get(0))
+        .as("the step at point %s", POINTS.indexOf(point))
+        .isEqualTo(after ? point.after() : point.before());
+    assertThat(shop.orders(call.purchase()))
+        .as("orders at point %s", POINTS.indexOf(point))
+        .hasSize(after && COMMIT.equals(point.trip()) ? 1 : 0);
   }
 
   /**
    * Has the running shop finish every call that a kill interrupted. Returns how many those were.
    */
   int recover() {
-    interrupted.forEach((key, call) -> audit.check(key, call.join()));
+    interrupted.forEach(call -> customer.check(call.purchase(), call.answer().join()));
     // "Not applied" is refused until a dead owner's deadline has passed. This saves the wait.
-    site.query(
+    shop.site.database.execute(
         """
         UPDATE opledger.operation SET deadline = now() - interval '1 hour'
-        WHERE state = 'COMPLETION_UNKNOWN' RETURNING method
+        WHERE state = 'COMPLETION_UNKNOWN'
         """);
-    interrupted.keySet().forEach(audit::finish);
+    interrupted.forEach(call -> customer.finish(call.purchase()));
     return interrupted.size();
   }
 
-  /** Starts a call, and waits until it is at its point. The result may let its request go on. */
-  private Consumer<Boolean> hold(Point point, String key) {
-    if (point.trip() == PROVIDER) {
-      Provider.Hold hold = site.provider.holdNext(key);
-      interrupted.put(key, site.shop().placeOrder(key));
+  /** Starts a call, and waits until it is at its point. */
+  private HeldCall hold(Point point, Purchase purchase) {
+    if (point.trip() == null) {
+      Provider.Hold hold = shop.provider.holdNext(purchase.key());
+      CompletableFuture<Answer> answer = shop.placeOrder(purchase);
       hold.await();
-      return hold::end;
+      return new HeldCall(point, purchase, answer, hold::end);
     }
-    Cut cut = site.relay.cutNext(point.trip(), Fault.REQUEST_HELD);
-    interrupted.put(key, site.shop().placeOrder(key));
+    Cut cut = shop.relay.cutNext(point.trip(), Fault.REQUEST_HELD);
+    CompletableFuture<Answer> answer = shop.placeOrder(purchase);
     cut.await();
-    return goesOn -> {
-      if (goesOn) {
-        cut.deliver();
-      }
-    };
-  }
-
-  private String stepState(String key) {
-    return site
-        .query(
-            "SELECT state FROM opledger.operation WHERE method LIKE '%#charge' AND" + Site.BY_KEY,
-            key)
-        .stream()
-        .findFirst()
-        .orElse("none");
+    return new HeldCall(
+        point,
+        purchase,
+        answer,
+        goesOn -> {
+          if (goesOn) {
+            cut.deliver();
+          }
+        });
   }
 
   private static Predicate<Trip> mentioning(String text) {

@@ -1,23 +1,29 @@
-package dev.opledger.it.shop;
+package dev.opledger.harness.shop;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.google.protobuf.ByteString;
-import dev.opledger.it.shop.Provider.Does;
-import dev.opledger.it.shop.Provider.Entry;
+import dev.opledger.harness.shop.Provider.Does;
+import dev.opledger.harness.shop.Provider.Entry;
 import dev.opledger.v1.ListOperationsRequest;
 import dev.opledger.v1.Operation;
+import dev.opledger.v1.OperationsGrpc.OperationsBlockingStub;
 import dev.opledger.v1.ResolveOperationRequest;
 import dev.opledger.v1.ResolveOperationRequest.Finding;
+import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
 
 /** Works through the shop's {@code Operations} service, and asks the provider for the truth. */
 final class Operator {
-  private final Site site;
+  private static final Duration PATIENCE = Duration.ofMinutes(5);
 
-  Operator(Site site) {
-    this.site = site;
+  private final OperationsBlockingStub operations;
+  private final Provider provider;
+
+  Operator(OperationsBlockingStub operations, Provider provider) {
+    this.operations = operations;
+    this.provider = provider;
   }
 
   boolean seesUnfinished(String key) {
@@ -27,7 +33,7 @@ final class Operator {
   /** Settles a key's unknown step, if it has one, as the provider's log says. */
   void settle(String key) {
     for (Operation step : unknowns(key)) {
-      List<Entry> log = site.provider.lookUp(step.getId());
+      List<Entry> log = provider.lookUp(step.getId());
       Optional<Entry> charge = log.stream().filter(Entry::charged).findFirst();
       if (charge.isPresent()) {
         resolve(
@@ -52,8 +58,8 @@ final class Operator {
   }
 
   private List<Operation> list(String key, ListOperationsRequest.Builder filter) {
-    return site.shop()
-        .operations()
+    return operations
+        .withDeadlineAfter(PATIENCE)
         .listOperations(filter.setIdempotencyKey(key).build())
         .getOperationsList();
   }
@@ -67,8 +73,8 @@ final class Operator {
   private void resolve(Operation step, ResolveOperationRequest.Builder finding) {
     assertThat(step.getParentId()).as("only a step can be unknown").isNotEmpty();
     var unused =
-        site.shop()
-            .operations()
+        operations
+            .withDeadlineAfter(PATIENCE)
             .resolveOperation(finding.setId(step.getId()).setEtag(step.getEtag()).build());
   }
 }

@@ -1,4 +1,4 @@
-package dev.opledger.it.shop;
+package dev.opledger.harness.shop;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
@@ -82,10 +82,6 @@ final class Provider implements AutoCloseable {
     badCards.add(card);
   }
 
-  boolean declines(String card) {
-    return badCards.contains(card);
-  }
-
   Hold holdNext(String card) {
     Hold hold =
         new Hold(new CompletableFuture<>(), new CompletableFuture<>(), new CompletableFuture<>());
@@ -115,7 +111,7 @@ final class Provider implements AutoCloseable {
         }
       }
       Does does =
-          declines(card)
+          badCards.contains(card)
               ? Does.DECLINE
               : Objects.requireNonNullElse(firstAnswers.remove(card), Does.CHARGE);
       Entry entry = new Entry("charge-" + UUID.randomUUID(), form[1], card, does);

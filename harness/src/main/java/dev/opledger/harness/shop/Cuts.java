@@ -1,4 +1,4 @@
-package dev.opledger.it.shop;
+package dev.opledger.harness.shop;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -6,7 +6,7 @@ import dev.opledger.fixtures.Relay.Cut;
 import dev.opledger.fixtures.Relay.Fault;
 import dev.opledger.fixtures.Trip;
 import dev.opledger.fixtures.Trip.Kind;
-import dev.opledger.it.shop.ShopProcess.Told;
+import dev.opledger.harness.shop.Purchase.Answer;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 
@@ -15,12 +15,12 @@ final class Cuts {
   private static final List<Fault> FAULTS =
       List.of(Fault.REQUEST_LOST, Fault.REPLY_LOST, Fault.REQUEST_LATE);
 
-  private final Site site;
-  private final Audit audit;
+  private final SpringShop shop;
+  private final Customer customer;
 
-  Cuts(Site site, Audit audit) {
-    this.site = site;
-    this.audit = audit;
+  Cuts(SpringShop shop, Customer customer) {
+    this.shop = shop;
+    this.customer = customer;
   }
 
   /** Returns what was done, for the report. */
@@ -39,23 +39,24 @@ final class Cuts {
     }
     assertThat(plain).as("round trips of %s", course).hasSizeGreaterThan(1);
     assertThat(plain.get(0).kind()).isEqualTo(Kind.CLAIM);
-    return "%s: %d cuts over %s".formatted(course, runs, plain.stream().map(Cuts::name).toList());
+    return "%s: %s cuts over %s".formatted(course, runs, plain.stream().map(Cuts::name).toList());
   }
 
   /** Makes one call and finishes its key. Returns its round trips up to the cut. */
   private List<Trip> run(Course course, Fault fault, int position) {
-    String key = course.prepare(site, audit);
+    Purchase purchase = course.prepare(shop, customer);
     List<Trip> trips = new CopyOnWriteArrayList<>();
     Cut cut =
-        site.relay.cutNext(
-            trip -> serves(key, trip) && trips.add(trip) && trips.size() > position, fault);
-    Told told = site.shop().placeOrder(key).join();
+        shop.relay.cutNext(
+            trip -> serves(purchase.key(), trip) && trips.add(trip) && trips.size() > position,
+            fault);
+    Answer answer = shop.placeOrder(purchase).join();
     if (!cut.cancel() && fault == Fault.REQUEST_LATE) {
       cut.deliver();
     }
     try {
-      audit.check(key, told);
-      audit.finish(key);
+      customer.check(purchase, answer);
+      customer.finish(purchase);
     } catch (AssertionError e) {
       throw new AssertionError("%s at the last of %s".formatted(fault, trips), e);
     }
