@@ -24,12 +24,16 @@ import picocli.CommandLine.Spec;
     description = "Measures opledger against its alternatives, on a PostgreSQL of its own.")
 public final class Bench implements Callable<Integer> {
   @Mixin Options options = new Options();
-  @Spec CommandSpec spec;
+
+  @SuppressWarnings("NullAway.Init") // picocli sets it.
+  @Spec
+  CommandSpec spec;
 
   @Option(names = "--help", usageHelp = true, description = "Show this text.")
   boolean help;
 
   public static void main(String[] arguments) {
+    // The contenders run in this JVM, and a release may format its SQL in the default locale.
     Locale.setDefault(Locale.ROOT);
     System.setProperty("org.slf4j.simpleLogger.defaultLogLevel", "warn");
     System.exit(new CommandLine(new Bench()).setOverwrittenOptionsAllowed(true).execute(arguments));
@@ -41,7 +45,7 @@ public final class Bench implements Callable<Integer> {
       throw new ParameterException(spec.commandLine(), String.join("\n", options.problems()));
     }
     if (options.citus != null) {
-      Division.run(options);
+      Division.run(options.citus, options);
       return ExitCode.OK;
     }
     Set<Row> rows = options.rows();
@@ -85,6 +89,7 @@ public final class Bench implements Callable<Integer> {
       }
       cluster.restart();
       System.out.printf(
+          Locale.ROOT,
           "%n== %s%n%d CPUs, %s %s, Java %s, PostgreSQL %s%n",
           name,
           Runtime.getRuntime().availableProcessors(),

@@ -1,5 +1,7 @@
 package dev.opledger.harness.bench;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.opledger.fixtures.TestDatabase;
 import java.time.Duration;
 import java.util.HashMap;
@@ -33,12 +35,12 @@ final class Comparisons {
       if (rows.contains(Row.PROXY_TEXTBOOK)) {
         enter(race, LONE_PROXY, TEXTBOOK);
         // The race cannot see when another process's compiler is done.
-        Load proxy = contenders.get(laneName("proxy", OPLEDGER)).load();
+        Load proxy = load("proxy", OPLEDGER);
         teller.audit(proxy.runFor(warmUp.dividedBy(2), Load.CLIENTS, Call::transfer).answered());
       }
       race.warmUp(warmUp);
       site.database().execute("ANALYZE");
-      Map<String, Series> results = race.run(rig.options().rounds(), rig.options().roundLength());
+      Race.Results results = race.run(rig.options().rounds(), rig.options().roundLength());
       rows.forEach(row -> report(row, results));
       if (rig.options().profile) {
         new Profiler(rig.cluster(), site.database()).profile(race);
@@ -55,15 +57,15 @@ final class Comparisons {
     }
   }
 
-  private void report(Row row, Map<String, Series> results) {
-    Series ours = results.get(laneName(row.workload(), OPLEDGER));
-    Series theirs = results.get(laneName(row.workload(), row.rival()));
+  private void report(Row row, Race.Results results) {
+    Series ours = results.of(laneName(row.workload(), OPLEDGER));
+    Series theirs = results.of(laneName(row.workload(), row.rival()));
     rig.summary().ratio(row.label, ours.over(theirs));
     rig.summary().figure("p99", row.label, ours.latencyMillis(99) / theirs.latencyMillis(99));
     if (row == Row.PROXY_TEXTBOOK) {
       double added =
-          results.get(laneName(LONE_PROXY, OPLEDGER)).latencyMillis(50)
-              - results.get(laneName(LONE_PROXY, TEXTBOOK)).latencyMillis(50);
+          results.of(laneName(LONE_PROXY, OPLEDGER)).latencyMillis(50)
+              - results.of(laneName(LONE_PROXY, TEXTBOOK)).latencyMillis(50);
       rig.summary().figure("added-ms", row.label, added);
     }
   }
@@ -79,7 +81,7 @@ final class Comparisons {
           case LONE_PROXY -> "proxy";
           default -> "library";
         };
-    Load load = contenders.computeIfAbsent(laneName(setting, contender), this::start).load();
+    Load load = load(setting, contender);
     Supplier<Call<?, ?>> calls = workload.equals("external") ? Call::payout : Call::transfer;
     if (!List.of("bare", "floor").contains(contender)) {
       Lane.requireProtection(load, teller, calls);
@@ -91,13 +93,18 @@ final class Comparisons {
     };
   }
 
+  /** Starts the contender unless it is running. */
+  private Load load(String setting, String contender) {
+    return contenders.computeIfAbsent(laneName(setting, contender), this::start).load();
+  }
+
   private Contender start(String name) {
     return switch (name) {
       case "library-bare" -> Contender.bare(site);
       case "library-floor" -> Contender.floor(site);
       case "library-textbook", "proxy-textbook" -> Contender.textbook(site);
       case "library-dbos" -> Contender.dbos(site);
-      case "library-release" -> Contender.release(site, rig.options().release);
+      case "library-release" -> Contender.release(site, requireNonNull(rig.options().release));
       case "library-opledger" -> Contender.opledger(site, OPLEDGER);
       case "remote-textbook" -> Contender.textbook(site.remote());
       case "remote-opledger" -> Contender.opledger(site.remote(), OPLEDGER);

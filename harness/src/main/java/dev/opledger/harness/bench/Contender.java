@@ -114,7 +114,7 @@ final class Contender implements AutoCloseable {
     return ledger(site, schema, Contender.class.getClassLoader());
   }
 
-  /** The release's libraries, on tables that they make themselves. */
+  /** The release's libraries, in a schema that they create: they may not know today's tables. */
   static Contender release(Site site, Path build) {
     // The driver looks there for the release's socket factory, and new threads inherit it.
     Thread thread = Thread.currentThread();

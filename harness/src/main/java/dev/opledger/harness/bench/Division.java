@@ -4,9 +4,11 @@ import dev.opledger.fixtures.TestCitus;
 import dev.opledger.fixtures.TestCluster;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.jdbc.PostgresLedger;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Locale;
 import java.util.function.Supplier;
 
 /**
@@ -21,11 +23,17 @@ final class Division {
 
   private Division() {}
 
-  static void run(Options options) {
-    System.setProperty(TestCitus.PROPERTY, options.citus.toString());
+  static void run(Path programs, Options options) {
+    System.setProperty(TestCitus.PROPERTY, programs.toString());
     System.out.printf(
+        Locale.ROOT,
         "%n== citus%n%-8s %-12s %8s %8s | per call: %7s %7s%n",
-        "workers", "server", "calls/s", "rows %", "PG us", "WAL B");
+        "workers",
+        "server",
+        "calls/s",
+        "rows %",
+        "PG us",
+        "WAL B");
     try (TestCluster plain = TestCluster.create()) {
       measure(options, List.of(plain), plain.createDatabase());
     }
@@ -66,6 +74,7 @@ final class Division {
       for (int i = 0; i < servers.size(); i++) {
         Round round = rounds.get(i);
         System.out.printf(
+            Locale.ROOT,
             "%-8d %-12s %8.0f %8.1f | %17.0f %7.0f%n",
             servers.size() - 1,
             i > 0 ? "worker " + i : servers.size() > 1 ? "coordinator" : "alone",

@@ -14,6 +14,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Locale;
 import java.util.function.BiConsumer;
 import java.util.function.Supplier;
 import java.util.regex.Matcher;
@@ -43,6 +44,7 @@ final class Executable {
             series.add(lane.run(meter, options.roundLength()));
           }
           System.out.printf(
+              Locale.ROOT,
               "%.0f calls/s, p50 %.2f ms, p99 %.2f ms; CPU per call: proxy %.0f us, PG %.0f us%n",
               series.callsPerSecond().median(),
               series.latencyMillis(50),
@@ -126,6 +128,7 @@ final class Executable {
       resident.add(residentBytes(process) / MIB);
       heap.add(liveHeapBytes(process) / MIB);
       System.out.printf(
+          Locale.ROOT,
           "%8d %10d %8.0f %8.1f %18.1f %8.0f%n",
           length.multipliedBy(i).dividedBy(slices).toSeconds(),
           calls,

@@ -7,6 +7,7 @@ import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import jdk.jfr.consumer.RecordedEvent;
@@ -51,7 +52,7 @@ final class FlightDigest {
     printShares("Java CPU by thread", threads);
     printShares("Java CPU by method", methods);
     printShares("Java CPU by nearest caller in dev.opledger", owners);
-    printShares("Allocation, about %d bytes a call".formatted(sum(allocators) / calls), allocators);
+    printShares("Allocation, about " + sum(allocators) / calls + " bytes a call", allocators);
   }
 
   private static String owner(List<RecordedFrame> frames) {
@@ -77,6 +78,9 @@ final class FlightDigest {
     weights.entrySet().stream()
         .sorted(Map.Entry.<String, Long>comparingByValue().reversed())
         .limit(LINES)
-        .forEach(e -> System.out.printf("%7.1f%%  %s%n", 100.0 * e.getValue() / total, e.getKey()));
+        .forEach(
+            e ->
+                System.out.printf(
+                    Locale.ROOT, "%7.1f%%  %s%n", 100.0 * e.getValue() / total, e.getKey()));
   }
 }

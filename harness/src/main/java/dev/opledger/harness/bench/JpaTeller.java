@@ -1,5 +1,7 @@
 package dev.opledger.harness.bench;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.opledger.demo.v1.TransferRequest;
 import dev.opledger.demo.v1.TransferResponse;
 import jakarta.persistence.Entity;
@@ -8,8 +10,8 @@ import jakarta.persistence.GeneratedValue;
 import jakarta.persistence.GenerationType;
 import jakarta.persistence.Id;
 import jakarta.persistence.LockModeType;
-import jakarta.persistence.PersistenceContext;
 import jakarta.persistence.Table;
+import org.jspecify.annotations.Nullable;
 import org.springframework.transaction.annotation.Transactional;
 
 /** The {@link Teller}'s transfer, as a team writes it with JPA. */
@@ -17,7 +19,7 @@ class JpaTeller {
   @Entity(name = "Account")
   @Table(schema = "bank", name = "account")
   static class Account {
-    @Id String name;
+    @Id String name = "";
     long balance;
   }
 
@@ -26,15 +28,19 @@ class JpaTeller {
   static class Transfer {
     @Id
     @GeneratedValue(strategy = GenerationType.IDENTITY)
-    Long id;
+    @Nullable Long id;
 
-    String fromAccount;
-    String toAccount;
+    String fromAccount = "";
+    String toAccount = "";
     long amount;
-    String memo;
+    String memo = "";
   }
 
-  @PersistenceContext EntityManager entities;
+  private final EntityManager entities;
+
+  JpaTeller(EntityManager entities) {
+    this.entities = entities;
+  }
 
   @Transactional
   public TransferResponse transfer(TransferRequest request) {
@@ -54,7 +60,7 @@ class JpaTeller {
     transfer.memo = request.getMemo();
     entities.persist(transfer);
     return TransferResponse.newBuilder()
-        .setTransferId(transfer.id)
+        .setTransferId(requireNonNull(transfer.id))
         .setFromBalance(from.balance)
         .build();
   }

@@ -16,6 +16,7 @@ import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import org.HdrHistogram.ConcurrentHistogram;
 import org.HdrHistogram.Histogram;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Closed-loop clients on one loopback connection: each sends its next call when the last is
@@ -99,7 +100,7 @@ final class Load implements AutoCloseable {
       ClientCall<Q, R> rpc = channel.newCall(call.method(), CallOptions.DEFAULT);
       rpc.start(
           new ClientCall.Listener<>() {
-            private R answer;
+            private @Nullable R answer;
 
             @Override
             public void onMessage(R message) {

@@ -10,6 +10,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Option;
 
 /** The command line. */
@@ -27,20 +28,20 @@ final class Options {
   List<String> only = new ArrayList<>();
 
   @Option(names = "--rounds", paramLabel = "N", description = "Default: 50, or 22 if quick.")
-  Integer rounds;
+  @Nullable Integer rounds;
 
   @Option(
       names = "--seconds",
       paramLabel = "N",
       description = "The length of a round. Default: 0.5, or 0.4 if quick.")
-  Double seconds;
+  @Nullable Double seconds;
 
   @Option(
       names = "--warmup",
       paramLabel = "SECONDS",
       description =
           "The longest warm-up of each part. Default: 240, or 100 if quick. Spring gets three quarters, and the proxy half.")
-  Integer warmUpSeconds;
+  @Nullable Integer warmUpSeconds;
 
   @Option(
       names = "--connections",
@@ -76,7 +77,7 @@ final class Options {
       paramLabel = "DIR",
       description =
           "The release to compare with, as it-tests/build-release makes it. Default: the last.")
-  Path release;
+  @Nullable Path release;
 
   @Option(
       names = "--citus",
@@ -84,7 +85,7 @@ final class Options {
       description =
           "Measures only how the work divides among 1, 2 and 4 workers, with the programs of a"
               + " PostgreSQL that has Citus.")
-  Path citus;
+  @Nullable Path citus;
 
   int rounds() {
     return Objects.requireNonNullElse(rounds, quick ? 22 : 50);

@@ -10,6 +10,7 @@ import java.nio.file.Path;
 import java.text.ParseException;
 import java.time.Duration;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.stream.Collectors;
 import jdk.jfr.Configuration;
@@ -97,8 +98,11 @@ final class Profiler {
         Path file = directory().resolve(lane + ".jfr");
         recording.dump(file);
         System.out.printf(
+            Locale.ROOT,
             "%n-- %s: %.0f calls/s under the profiler, recorded in %s%n",
-            lane, round.callsPerSecond(), file);
+            lane,
+            round.callsPerSecond(),
+            file);
         if (hasStatements) {
           System.out.println("Statements, per gRPC call (their times include waiting for a CPU):");
           print(database.queryRows(STATEMENTS, round.calls()));

@@ -31,7 +31,8 @@ final class ReleaseLoader extends URLClassLoader {
   @Override
   protected synchronized Class<?> loadClass(String name, boolean resolve)
       throws ClassNotFoundException {
-    if (!name.equals(SERVICE) && !name.matches("dev\\.opledger\\.(?!(harness|fixtures|demo|v1)\\.).*")) {
+    if (!name.equals(SERVICE)
+        && !name.matches("dev\\.opledger\\.(?!(harness|fixtures|demo|v1)\\.).*")) {
       return super.loadClass(name, resolve);
     }
     Class<?> loaded = findLoadedClass(name);

@@ -4,7 +4,7 @@ import dev.opledger.fixtures.TestDatabase;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
+import java.util.Locale;
 
 /**
  * Races the transfer on a large table, whose purge has a backlog, against a table of a tenth the
@@ -53,12 +53,14 @@ final class Scale {
       race.enter("scale-" + schema, () -> lane);
     }
     purgedByRound.clear();
-    Map<String, Series> results = race.run(ROUNDS, ROUND);
+    Race.Results results = race.run(ROUNDS, ROUND);
     System.out.printf(
+        Locale.ROOT,
         "Purged in each round and its lead-in: %s; %d expired rows are left%n",
-        purgedByRound, expiredRows());
+        purgedByRound,
+        expiredRows());
     rig.summary().figure("purged", "rows", (double) purgedByRound.stream().mapToLong(n -> n).sum());
-    rig.summary().ratio("large/small", results.get("scale-large").over(results.get("scale-small")));
+    rig.summary().ratio("large/small", results.of("scale-large").over(results.of("scale-small")));
     if (options.profile) {
       new Profiler(rig.cluster(), database).profile(race);
     }
@@ -85,25 +87,23 @@ final class Scale {
     }
     StoredRows.multiply(database, schema, kept, expired);
     System.out.printf(
+        Locale.ROOT,
         "Loaded %s with %d rows and %d expired ones in %.0f s%n",
-        schema, kept, expired, (System.nanoTime() - startNanos) / 1e9);
+        schema,
+        kept,
+        expired,
+        (System.nanoTime() - startNanos) / 1e9);
   }
 
   private double weigh(String schema) {
-    Map<String, String> size =
-        database
-            .queryRows(
-                """
-                SELECT count(*), pg_table_size('%1$s.operation') / count(*) AS heap,
-                  pg_indexes_size('%1$s.operation') / count(*) AS indexes
-                FROM %1$s.operation
-                """
-                    .formatted(schema))
-            .get(0);
+    String table = schema + ".operation";
+    long rows = database.queryLong("SELECT count(*) FROM " + table);
+    long heapBytes = database.queryLong("SELECT pg_table_size(?::regclass)", table) / rows;
+    long indexBytes = database.queryLong("SELECT pg_indexes_size(?::regclass)", table) / rows;
     System.out.printf(
         "%s holds %s operations, each %s bytes of table and %s of indexes%n",
-        schema, size.get("count"), size.get("heap"), size.get("indexes"));
-    return Double.parseDouble(size.get("heap")) + Double.parseDouble(size.get("indexes"));
+        schema, rows, heapBytes, indexBytes);
+    return (double) (heapBytes + indexBytes);
   }
 
   private Lane lane(String schema) {
@@ -123,8 +123,11 @@ final class Scale {
       long after = expiredRows();
       if (after == before || after == 0) {
         throw new IllegalStateException(
-            "the purge did not run for the whole round: %d expired rows became %d"
-                .formatted(before, after));
+            String.format(
+                Locale.ROOT,
+                "the purge did not run for the whole round: %d expired rows became %d",
+                before,
+                after));
       }
       purgedByRound.add(before - after);
       return round;

@@ -1,5 +1,7 @@
 package dev.opledger.harness.bench;
 
+import static java.util.Objects.requireNonNull;
+
 import dev.opledger.fixtures.TestDatabase;
 import java.util.List;
 import java.util.Map;
@@ -43,8 +45,8 @@ final class StoredRows {
     for (Map<String, String> index : indexes) {
       String build =
           index.get("conname") == null
-              ? index.get("definition")
-              : "ALTER TABLE %s ADD CONSTRAINT %s %s WITH (fillfactor = %d)"
+              ? requireNonNull(index.get("definition"))
+              : "ALTER TABLE %s ADD CONSTRAINT %s %s WITH (fillfactor = %s)"
                   .formatted(
                       table,
                       index.get("conname"),
@@ -73,8 +75,8 @@ final class StoredRows {
         INSERT INTO %1$s SELECT %2$s
         FROM model, (
           SELECT n, sha256(int8send(n) || float8send(random())) AS random_hash,
-            interval '1 hour' * (%4$d + %5$d * (1 - n::float8 / %3$d)) AS age
-          FROM (SELECT generate_series(1::bigint, %3$d) AS n) numbers OFFSET 0) copies
+            interval '1 hour' * (%4$s + %5$s * (1 - n::float8 / %3$s)) AS age
+          FROM (SELECT generate_series(1::bigint, %3$s) AS n) numbers OFFSET 0) copies
         """
             .formatted(
                 table,
@@ -85,11 +87,12 @@ final class StoredRows {
   }
 
   private static String valueOf(Map<String, String> column) {
-    String name = column.get("name");
+    String name = requireNonNull(column.get("name"));
+    String type = requireNonNull(column.get("type"));
     return switch (name) {
       case "key_hash", "request_digest" -> "random_hash";
       case "owner_call" -> "n";
-      default -> "model." + name + (column.get("type").startsWith("timestamp") ? " - age" : "");
+      default -> "model." + name + (type.startsWith("timestamp") ? " - age" : "");
     };
   }
 }

@@ -159,10 +159,12 @@ final class Backends implements AutoCloseable {
   /** Finds nothing while the database is down, and follows the primary when it moves. */
   private List<String> query(TestDatabase server, String sql, Object parameter) {
     try {
-      if (!connections.containsKey(server.port())) {
-        connections.put(server.port(), server.connect());
+      Connection connection = connections.get(server.port());
+      if (connection == null) {
+        connection = server.connect();
+        connections.put(server.port(), connection);
       }
-      try (PreparedStatement statement = connections.get(server.port()).prepareStatement(sql)) {
+      try (PreparedStatement statement = connection.prepareStatement(sql)) {
         statement.setObject(1, parameter);
         List<String> values = new ArrayList<>();
         for (ResultSet row = statement.executeQuery(); row.next(); ) {

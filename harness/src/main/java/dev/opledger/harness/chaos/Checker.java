@@ -1,6 +1,7 @@
 package dev.opledger.harness.chaos;
 
-import dev.opledger.internal.model.State;
+import static java.util.Objects.requireNonNull;
+
 import dev.opledger.harness.chaos.Evidence.Effect;
 import dev.opledger.harness.chaos.Evidence.Mark;
 import dev.opledger.harness.chaos.Evidence.Row;
@@ -8,6 +9,7 @@ import dev.opledger.harness.chaos.Fault.Kind;
 import dev.opledger.harness.chaos.Key.Answer;
 import dev.opledger.harness.chaos.Key.Route;
 import dev.opledger.harness.chaos.library.LibraryServer;
+import dev.opledger.internal.model.State;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -16,6 +18,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /** Holds every answer against the evidence. */
 final class Checker {
@@ -126,7 +129,7 @@ final class Checker {
     return violations;
   }
 
-  private boolean breaks(Rule rule, Key key, List<Effect> effects, Row row) {
+  private boolean breaks(Rule rule, Key key, List<Effect> effects, @Nullable Row row) {
     List<String> verdicts = key.verdicts();
     List<String> receipts =
         key.answers().stream()
@@ -164,7 +167,8 @@ final class Checker {
       case SETTLES ->
           state == State.IN_PROGRESS
               || (step != null && step.state() == State.IN_PROGRESS)
-              || (state == State.COMPLETION_UNKNOWN
+              || (row != null
+                  && state == State.COMPLETION_UNKNOWN
                   && (key.route().settlesByItself()
                       || key.route() == Route.ORDER
                       || isCompletionLeftOpen(key, row)));
@@ -182,6 +186,7 @@ final class Checker {
           escapes && (!receipts.isEmpty() || escapeWasMissed(key, effects, row));
       case LATE_SUCCESS_IS_STORED ->
           key.route() == Route.LATE_SUCCESS
+              && row != null
               && state == State.COMPLETION_UNKNOWN
               && !effects.isEmpty()
               && !wasKilledBeforeStoring(row);
@@ -208,7 +213,7 @@ final class Checker {
             .noneMatch(fault -> fault.kind() == Kind.PROMOTION);
   }
 
-  private boolean isFalseUnknown(Key key, Row row) {
+  private boolean isFalseUnknown(Key key, @Nullable Row row) {
     return row != null
         && row.state() == State.COMPLETION_UNKNOWN
         && !evidence.hasStarted(key)
@@ -219,14 +224,14 @@ final class Checker {
    * Only its owner can know of an escape. If the attempt is swept first, or its unflushed claim is
    * lost with the database, the key runs again.
    */
-  private boolean escapeWasMissed(Key key, List<Effect> escapes, Row row) {
+  private boolean escapeWasMissed(Key key, List<Effect> escapes, @Nullable Row row) {
     if (escapes.isEmpty()
         || (escapes.size() == 1 && row != null && row.state() == State.COMPLETION_UNKNOWN)
         || (row != null && row.marks().contains(Mark.WAS_SWEPT))) {
       return false;
     }
     long firstSent = key.answers().stream().mapToLong(Answer::sentMillis).min().orElse(0);
-    long lastEscape = escapes.get(escapes.size() - 1).began().toEpochMilli();
+    long lastEscape = requireNonNull(escapes.get(escapes.size() - 1).began()).toEpochMilli();
     return during(firstSent, lastEscape + Node.TIMEOUT.toMillis())
         .noneMatch(fault -> LOST_CLAIMS.contains(fault.kind()));
   }
@@ -240,7 +245,7 @@ final class Checker {
 
   /** An old primary that still takes writes cannot know of a charge that the new one holds. */
   private boolean wasDeniedLater(Effect charge, Key key) {
-    long charged = charge.began().toEpochMilli();
+    long charged = requireNonNull(charge.began()).toEpochMilli();
     long knownFrom =
         during(charged, charged)
             .filter(fault -> fault.kind() == Kind.PROMOTION)

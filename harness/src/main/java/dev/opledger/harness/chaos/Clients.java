@@ -16,6 +16,7 @@ import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Brings in new keys at a steady pace, and records every answer. While too many clients are waiting
@@ -141,7 +142,7 @@ final class Clients implements AutoCloseable {
     };
   }
 
-  private static Pause choosePause(SplittableRandom random) {
+  private static @Nullable Pause choosePause(SplittableRandom random) {
     int share = random.nextInt(100);
     if (share < 7) {
       return share < 3 ? Pause.IN_HANDLER : Pause.BEFORE_COMMIT_RECORD;

@@ -7,7 +7,6 @@ import dev.opledger.server.Main;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 
@@ -75,12 +74,15 @@ final class Deployment implements AutoCloseable {
   }
 
   List<Node> nodes() {
-    return Stream.of(List.of(demo), libraries, List.of(spring), proxies).flatMap(List::stream).toList();
+    return Stream.of(List.of(demo), libraries, List.of(spring), proxies)
+        .flatMap(List::stream)
+        .toList();
   }
 
   List<Node> serving(Key.Route route) {
     return switch (route) {
-      case TRANSFER -> Stream.of(List.of(demo), libraries, List.of(spring)).flatMap(List::stream).toList();
+      case TRANSFER ->
+          Stream.of(List.of(demo), libraries, List.of(spring)).flatMap(List::stream).toList();
       case PAYOUT -> Stream.concat(Stream.of(demo), libraries.stream()).toList();
       case COMPLETED, PROXIED, LARGE_RESPONSE, OVERSIZED_RESPONSE -> proxies;
       case MISBEHAVING, ESCAPING, LATE_SUCCESS, CONSUMED, ORDER -> libraries;

@@ -1,12 +1,13 @@
 package dev.opledger.harness.chaos;
 
+import static java.util.Objects.requireNonNull;
 import static java.util.stream.Collectors.groupingBy;
 import static java.util.stream.Collectors.toUnmodifiableSet;
 
 import dev.opledger.fixtures.TestDatabase;
-import dev.opledger.internal.model.State;
 import dev.opledger.harness.chaos.library.Journal;
 import dev.opledger.harness.chaos.library.LibraryServer;
+import dev.opledger.internal.model.State;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -19,6 +20,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * What really happened, read once everything has come to rest.
@@ -43,7 +45,7 @@ record Evidence(
    *
    * @param began for a row, when its transaction began; null if the time is not recorded
    */
-  record Effect(String key, String id, Instant began) {}
+  record Effect(String key, String id, @Nullable Instant began) {}
 
   /** What else the ledger says of an operation, now or in its history. */
   enum Mark {
@@ -68,12 +70,12 @@ record Evidence(
   }
 
   /** Null if no claim of this key landed. */
-  Row rowOf(Key key) {
+  @Nullable Row rowOf(Key key) {
     return rows.get(Key.hashOf(key.text()));
   }
 
   /** Null if no claim of a step of this key landed. */
-  Row stepOf(Key key) {
+  @Nullable Row stepOf(Key key) {
     return steps.get(Key.hashOf(key.text()));
   }
 
@@ -101,7 +103,7 @@ record Evidence(
           UNION ALL SELECT memo, id, created_at FROM bank.entry WHERE id NOT LIKE ?) written
         """;
     for (Map<String, String> row : database.queryRows(written, LibraryServer.ESCAPING + "%")) {
-      effects.add(new Effect(row.get("memo"), row.get("id"), ofMicros(row.get("began"))));
+      effects.add(new Effect(text(row, "memo"), text(row, "id"), time(row, "began")));
     }
     return new Evidence(
         effects.stream().collect(groupingBy(Effect::key)),
@@ -130,13 +132,13 @@ record Evidence(
     Map<String, Row> rows = new HashMap<>();
     for (Map<String, String> row : database.queryRows(sql, steps)) {
       rows.put(
-          row.get("hash"),
+          text(row, "hash"),
           new Row(
-              State.valueOf(row.get("state")),
-              row.get("instance"),
-              ofMicros(row.get("claimed")),
+              State.valueOf(text(row, "state")),
+              text(row, "instance"),
+              time(row, "claimed"),
               Stream.of(Mark.values())
-                  .filter(mark -> row.get("marks").contains(mark.name()))
+                  .filter(mark -> text(row, "marks").contains(mark.name()))
                   .collect(toUnmodifiableSet())));
     }
     return rows;
@@ -155,7 +157,12 @@ record Evidence(
         Deployment.OPENING_BALANCE);
   }
 
-  private static Instant ofMicros(String micros) {
-    return Instant.EPOCH.plus(Long.parseLong(micros), ChronoUnit.MICROS);
+  private static String text(Map<String, String> row, String column) {
+    return requireNonNull(row.get(column), column);
+  }
+
+  /** Reads a column of microseconds since the epoch. */
+  private static Instant time(Map<String, String> row, String column) {
+    return Instant.EPOCH.plus(Long.parseLong(text(row, column)), ChronoUnit.MICROS);
   }
 }

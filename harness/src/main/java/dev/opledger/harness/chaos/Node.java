@@ -2,6 +2,7 @@ package dev.opledger.harness.chaos;
 
 import static java.nio.file.StandardOpenOption.APPEND;
 import static java.nio.file.StandardOpenOption.CREATE;
+import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.stream.Collectors.joining;
 
@@ -27,6 +28,7 @@ import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A place for one server process at a time, with a network of its own to both databases. One thread
@@ -54,7 +56,7 @@ final class Node implements AutoCloseable {
   private final List<Relay> network;
   private final ServerProcess.Builder builder;
   private final AtomicLong lastServedMillis = new AtomicLong();
-  private volatile Running running;
+  private volatile @Nullable Running running;
 
   Node(String name, Databases databases, Path directory, Class<?> main, String... command) {
     this.name = name;
@@ -66,12 +68,20 @@ final class Node implements AutoCloseable {
     arguments.add(
         "--db=postgres://%s:%s@%s/%s?application_name=%s&%s"
             .formatted(
-                database.user(), database.password(), hosts, database.name(), name, DistantSockets.PARAMETER));
+                database.user(),
+                database.password(),
+                hosts,
+                database.name(),
+                name,
+                DistantSockets.PARAMETER));
     arguments.add("--lease=" + LEASE.toMillis() + "ms");
     arguments.add("--timeout=" + TIMEOUT.toMillis() + "ms");
     arguments.add("--db-timeout=2000ms");
     arguments.add("--wait=500ms");
-    this.builder = ServerProcess.builder(arguments.toArray(String[]::new)).mainClass(main).dataDirectory(directory);
+    this.builder =
+        ServerProcess.builder(arguments.toArray(String[]::new))
+            .mainClass(main)
+            .dataDirectory(directory);
   }
 
   /** Starts a process, and starts it again as a supervisor would if a fault hits its start. */
@@ -96,6 +106,10 @@ final class Node implements AutoCloseable {
     }
   }
 
+  private Running running() {
+    return requireNonNull(running, "the node has not been started");
+  }
+
   private static Channel takingAnySize(Channel channel) {
     return ClientInterceptors.intercept(
         channel,
@@ -110,7 +124,7 @@ final class Node implements AutoCloseable {
 
   /** Sends SIGKILL, and adds the process's output to the node's log. */
   void kill() throws IOException {
-    ServerProcess process = running.process();
+    ServerProcess process = running().process();
     boolean alive = process.isAlive();
     retire(process);
     if (!alive) {
@@ -125,9 +139,9 @@ final class Node implements AutoCloseable {
   }
 
   void freeze(long millis) throws InterruptedException {
-    running.process().freeze();
+    running().process().freeze();
     Thread.sleep(millis);
-    running.process().thaw();
+    running().process().thaw();
   }
 
   void blackHole(long millis) throws InterruptedException {
@@ -205,17 +219,17 @@ final class Node implements AutoCloseable {
   }
 
   Channel channel() {
-    return running.channel();
+    return running().channel();
   }
 
   /** The current process's name in the ledger. */
   String instance() {
-    return running.instance();
+    return running().instance();
   }
 
   @Override
   public void close() throws IOException {
-    if (running != null && running.process().isAlive()) {
+    if (running != null && running().process().isAlive()) {
       kill();
     }
     network.forEach(Relay::close);

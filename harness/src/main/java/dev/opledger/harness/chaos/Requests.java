@@ -15,6 +15,7 @@ import java.util.SplittableRandom;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
 
 /** Makes up the request of a key. */
 final class Requests {
@@ -34,7 +35,7 @@ final class Requests {
   private Requests() {}
 
   /** Only a transfer can have a {@code pause}. */
-  static Request of(Key key, Pause pause, SplittableRandom random) {
+  static Request of(Key key, @Nullable Pause pause, SplittableRandom random) {
     return switch (key.route()) {
       case TRANSFER, COMPLETED -> transfer(key, pause, random);
       case PAYOUT, PROXIED -> payout(key, random);
@@ -80,7 +81,7 @@ final class Requests {
     return request(key, BankGrpc.getPayoutMethod(), request, Provider::fingerprint);
   }
 
-  private static Request transfer(Key key, Pause pause, SplittableRandom random) {
+  private static Request transfer(Key key, @Nullable Pause pause, SplittableRandom random) {
     int from = random.nextInt(1, Deployment.ACCOUNTS);
     // A transfer to an account that does not exist is refused after its debit.
     String to = random.nextInt(100) < 2 ? "nobody" : "account-" + (from + 1);
@@ -127,14 +128,12 @@ final class Requests {
                 if (seen != null && seen.status().isOk() && !seen.replayed()) {
                   node.served(sentMillis);
                 }
-                boolean unanswered =
-                    seen == null || (seen.operationId() == null && isTransportFailure(seen));
-                return new Answer(
-                    sentMillis,
-                    System.currentTimeMillis(),
-                    node.name(),
-                    unanswered ? Answer.NONE : seen.verdict(),
-                    unanswered || seen.message() == null ? "" : words.apply(seen.message()));
+                long heardMillis = System.currentTimeMillis();
+                if (seen == null || (seen.operationId() == null && isTransportFailure(seen))) {
+                  return new Answer(sentMillis, heardMillis, node.name(), Answer.NONE, "");
+                }
+                String receipt = seen.message() == null ? "" : words.apply(seen.message());
+                return new Answer(sentMillis, heardMillis, node.name(), seen.verdict(), receipt);
               });
     };
   }

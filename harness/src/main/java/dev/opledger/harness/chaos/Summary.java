@@ -3,12 +3,12 @@ package dev.opledger.harness.chaos;
 import static java.util.stream.Collectors.counting;
 import static java.util.stream.Collectors.groupingBy;
 
-import dev.opledger.internal.model.State;
 import dev.opledger.harness.chaos.Checker.Violation;
 import dev.opledger.harness.chaos.Evidence.Mark;
 import dev.opledger.harness.chaos.Evidence.Row;
 import dev.opledger.harness.chaos.library.Journal;
 import dev.opledger.harness.chaos.library.Script;
+import dev.opledger.internal.model.State;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.util.ArrayList;
@@ -16,6 +16,7 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Locale;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.TreeMap;
 import java.util.function.Function;
 import java.util.regex.Pattern;
@@ -91,24 +92,23 @@ final class Summary {
     line(
         "Unfinished operations",
         rows.stream().filter(row -> row.marks().contains(Mark.UNFINISHED)).count());
-    List<Key> unknown = keys.stream().filter(key -> unknownOf(key, evidence) != null).toList();
+    List<Key> unknown = keys.stream().filter(key -> unknownOf(key, evidence).isPresent()).toList();
     add("Unknowns left for an operator", unknown, key -> words(key.route()));
     add(
         "Of those, whose handler never started",
         unknown.stream()
             .filter(key -> !evidence.hasStarted(key))
-            .map(key -> unknownOf(key, evidence))
+            .flatMap(key -> unknownOf(key, evidence).stream())
             .toList(),
         row -> checker.excuseFor(row).map(Summary::words).orElse("unexplained"));
   }
 
-  /** The row of the key or of its step, whichever is unknown, or null. */
-  private static Row unknownOf(Key key, Evidence evidence) {
+  /** The row of the key or of its step, whichever is unknown. */
+  private static Optional<Row> unknownOf(Key key, Evidence evidence) {
     return Stream.of(evidence.rowOf(key), evidence.stepOf(key))
         .filter(Objects::nonNull)
         .filter(Summary::isUnknown)
-        .findFirst()
-        .orElse(null);
+        .findFirst();
   }
 
   void addScripts(List<Journal.Line> journal) {

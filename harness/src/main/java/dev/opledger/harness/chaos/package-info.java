@@ -3,4 +3,7 @@
  * Clients} call it while {@code Faults} break it. The {@code Checker} then holds every answer
  * against the {@code Evidence}.
  */
+@NullMarked
 package dev.opledger.harness.chaos;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,5 +1,7 @@
 package dev.opledger.harness.chaos.library;
 
+import static java.util.Objects.requireNonNull;
+
 import com.zaxxer.hikari.HikariDataSource;
 import java.sql.Connection;
 import java.sql.SQLException;
@@ -26,6 +28,6 @@ final class LeakyPool extends HikariDataSource {
   }
 
   Connection leak() {
-    return LAST.get();
+    return requireNonNull(LAST.get(), "this thread has borrowed no connection");
   }
 }

@@ -23,15 +23,15 @@ import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
 import java.time.Duration;
-import java.util.concurrent.Callable;
 import picocli.CommandLine;
+import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 
 /**
  * Serves the {@link Script}s, and the demo's bank so as to save a process. It takes the flags that
  * the chaos run gives the executable, and says that it is ready in the same words.
  */
-public final class LibraryServer implements Callable<Integer> {
+public final class LibraryServer {
   /** Starts the id of each row that an attempt wrote before it did what must roll it back. */
   public static final String DOOMED = "doomed-";
 
@@ -42,38 +42,29 @@ public final class LibraryServer implements Callable<Integer> {
   public static final String TABLE =
       "CREATE TABLE bank.entry (id text, memo text, created_at timestamptz DEFAULT now())";
 
-  @Option(names = "--db")
-  String url;
-
-  @Option(names = "--data-dir", defaultValue = "${env:OPLEDGER_DATA_DIR}")
-  Path directory;
-
-  @Option(names = "--lease")
-  Duration lease;
-
-  @Option(names = "--timeout")
-  Duration timeout;
-
-  @Option(names = "--db-timeout")
-  Duration databaseTimeout;
-
-  @Option(names = "--wait")
-  Duration duplicateWait;
-
   private interface Handler {
     void handle(PayoutRequest request, StreamObserver<PayoutResponse> responses) throws Exception;
   }
 
+  private LibraryServer() {}
+
   public static void main(String[] arguments) {
     System.exit(
-        new CommandLine(new LibraryServer())
+        new CommandLine(CommandLine.getCommandMethods(LibraryServer.class, "serve").get(0))
             .registerConverter(
                 Duration.class, text -> Duration.ofMillis(Long.parseLong(text.replace("ms", ""))))
             .execute(arguments));
   }
 
-  @Override
-  public Integer call() throws IOException, InterruptedException {
+  @Command
+  static void serve(
+      @Option(names = "--db") String url,
+      @Option(names = "--data-dir", defaultValue = "${env:OPLEDGER_DATA_DIR}") Path directory,
+      @Option(names = "--lease") Duration lease,
+      @Option(names = "--timeout") Duration timeout,
+      @Option(names = "--db-timeout") Duration databaseTimeout,
+      @Option(names = "--wait") Duration duplicateWait)
+      throws IOException, InterruptedException {
     DatabaseUrl database = DatabaseUrl.parse(url);
     LeakyPool pool = new LeakyPool(database.dataSource(timeout.plusSeconds(1)));
     PostgresLedger ledger =
@@ -107,7 +98,6 @@ public final class LibraryServer implements Callable<Integer> {
             .start();
     System.out.println("  Service  127.0.0.1:" + server.getPort() + "\nopledger is ready");
     server.awaitTermination();
-    return 0;
   }
 
   private static ServerCallHandler<PayoutRequest, PayoutResponse> unary(Handler handler) {

@@ -1,5 +1,7 @@
 package dev.opledger.harness.chaos.spring;
 
+import static java.util.Objects.requireNonNull;
+
 import com.zaxxer.hikari.HikariDataSource;
 import dev.opledger.Effect;
 import dev.opledger.demo.v1.BankGrpc;
@@ -14,10 +16,10 @@ import jakarta.persistence.Entity;
 import jakarta.persistence.EntityManager;
 import jakarta.persistence.Id;
 import jakarta.persistence.LockModeType;
-import jakarta.persistence.PersistenceContext;
 import jakarta.persistence.Table;
 import java.time.Duration;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.builder.SpringApplicationBuilder;
@@ -67,13 +69,17 @@ public class SpringServer {
   @Entity(name = "Account")
   @Table(schema = "bank", name = "account")
   static class Account {
-    @Id String name;
+    @Id String name = "";
     long balance;
   }
 
   /** The balances are flushed only after it has answered. */
   static class Bank extends BankGrpc.BankImplBase {
-    @PersistenceContext EntityManager entities;
+    private final EntityManager entities;
+
+    Bank(EntityManager entities) {
+      this.entities = entities;
+    }
 
     @Idempotent(Effect.TRANSACTIONAL)
     @Override
@@ -82,7 +88,7 @@ public class SpringServer {
       ((ServerCallStreamObserver<TransferResponse>) responses).setOnCancelHandler(() -> {});
       // Rows are locked in name order, as the demo does.
       Stream.of(request.getFrom(), request.getTo()).sorted().forEach(this::lock);
-      Account from = lock(request.getFrom());
+      Account from = requireNonNull(lock(request.getFrom()));
       Account to = lock(request.getTo());
       if (to == null) {
         responses.onError(Status.NOT_FOUND.asException());
@@ -96,7 +102,7 @@ public class SpringServer {
       responses.onCompleted();
     }
 
-    private Account lock(String name) {
+    private @Nullable Account lock(String name) {
       return entities.find(Account.class, name, LockModeType.PESSIMISTIC_WRITE);
     }
 

@@ -1,2 +1,5 @@
 /** The chaos run's application on the Spring Boot starter. */
+@NullMarked
 package dev.opledger.harness.chaos.spring;
+
+import org.jspecify.annotations.NullMarked;
