@@ -372,7 +372,7 @@
                   <compilerArgs>
                     <arg>-XDcompilePolicy=simple</arg>
                     <arg>--should-stop=ifError=FLOW</arg>
-                    <arg>-Xplugin:ErrorProne ${errorprone.flags} -Xep:NullAway:ERROR -XepOpt:NullAway:AnnotatedPackages=dev.opledger -XepOpt:NullAway:UnannotatedSubPackages=dev.opledger.v1,dev.opledger.demo.v1</arg>
+                    <arg>-Xplugin:ErrorProne ${errorprone.flags} -Xep:DefaultLocale:WARN -Xep:NullAway:ERROR -XepOpt:NullAway:AnnotatedPackages=dev.opledger -XepOpt:NullAway:UnannotatedSubPackages=dev.opledger.v1,dev.opledger.demo.v1</arg>
                   </compilerArgs>
                 </configuration>
               </execution>

@@ -17,7 +17,7 @@ import org.tukaani.xz.XZInputStream;
 /** The PostgreSQL programs packaged with the executable, for the platform that built it. */
 public final class BundledBinaries {
   private static final String VERSION =
-      ResourceBundle.getBundle("dev.opledger.postgres.binaries").getString("version");
+      ResourceBundle.getBundle("dev.opledger.postgres.binaries", Locale.ROOT).getString("version");
 
   private BundledBinaries() {}
 

@@ -205,7 +205,7 @@ public final class FaultyDatabase implements AutoCloseable {
                   + " call must be a step."
               : "";
       throw new AssertionError(
-          "After %s and a retry, effect %d happened %d times, not once.%s"
+          "After %s and a retry, effect %s happened %s times, not once.%s"
               .formatted(fault, effect, count, hint));
     }
   }

@@ -1,5 +1,7 @@
 package dev.opledger.harness.bench;
 
+import ch.qos.logback.classic.Level;
+import ch.qos.logback.classic.Logger;
 import com.google.common.collect.Sets;
 import dev.opledger.fixtures.TestCluster;
 import java.time.Duration;
@@ -8,6 +10,7 @@ import java.util.Locale;
 import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.function.Consumer;
+import org.slf4j.LoggerFactory;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
@@ -35,7 +38,9 @@ public final class Bench implements Callable<Integer> {
   public static void main(String[] arguments) {
     // The contenders run in this JVM, and a release may format its SQL in the default locale.
     Locale.setDefault(Locale.ROOT);
-    System.setProperty("org.slf4j.simpleLogger.defaultLogLevel", "warn");
+    for (String name : List.of(Logger.ROOT_LOGGER_NAME, "dev.opledger")) {
+      ((Logger) LoggerFactory.getLogger(name)).setLevel(Level.WARN);
+    }
     System.exit(new CommandLine(new Bench()).setOverwrittenOptionsAllowed(true).execute(arguments));
   }
 

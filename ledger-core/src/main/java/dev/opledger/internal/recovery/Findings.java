@@ -102,7 +102,7 @@ public final class Findings {
     if (!operation.token().etag().equals(etag.strip())) {
       throw new Refusal(
           Refusal.Kind.STALE_ETAG,
-          "the etag is not that of attempt %d, which is %s; get the operation and look again"
+          "the etag is not that of attempt %s, which is %s; get the operation and look again"
               .formatted(operation.attempt(), operation.state()));
     }
     if (!isRepeat(detail, outcome, Text.oneLine(finding.evidence()))) {
@@ -132,7 +132,7 @@ public final class Findings {
     if (!settings.canStore(outcome)) {
       throw new Refusal(
           Refusal.Kind.RESPONSE_TOO_LARGE,
-          "the %s is over the stored limit of %d bytes".formatted(part, limitBytes));
+          "the %s is over the stored limit of %s bytes".formatted(part, limitBytes));
     }
     return outcome;
   }

@@ -11,6 +11,7 @@ import java.math.BigInteger;
 import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.List;
+import java.util.Locale;
 import java.util.function.BooleanSupplier;
 
 /** Erases what handlers left in settled operations, in batches that each commit by themselves. */
@@ -153,6 +154,6 @@ final class RedactStatements {
   }
 
   private static byte[] hash(BigInteger number) {
-    return HexFormat.of().parseHex("%064x".formatted(number));
+    return HexFormat.of().parseHex(String.format(Locale.ROOT, "%064x", number));
   }
 }
