@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.zaxxer.hikari.SQLExceptionOverride;
 import dev.opledger.demo.v1.TransferResponse;
 import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.internal.store.TransactionResult.CompletionUnknown;
@@ -28,12 +29,14 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicReference;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Nested;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.NullSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Which failures are unknown, and what a caller is told when a real server produces them. */
+@Tag(Slow.TAG)
 class CommitAmbiguityContractTest {
   @ParameterizedTest
   @ValueSource(

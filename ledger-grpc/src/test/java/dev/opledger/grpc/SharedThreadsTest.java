@@ -6,6 +6,7 @@ import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.demo.v1.PayoutRequest;
 import dev.opledger.demo.v1.PayoutResponse;
 import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.grpc.internal.wire.Headers;
@@ -29,9 +30,11 @@ import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** The application's code that blocks holds up its own call, and no other. */
+@Tag(Slow.TAG)
 class SharedThreadsTest {
   @AutoClose private final TestDatabase database = TestDatabase.create();
   @AutoClose private final PostgresLedger ledger = PostgresLedger.builder(database.url()).start();

@@ -5,15 +5,18 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import dev.opledger.demo.v1.PayoutResponse;
 import dev.opledger.demo.v1.TransferResponse;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Waiting;
 import io.grpc.Context;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Handlers that outlast the ledger's timeout. */
+@Tag(Slow.TAG)
 class TimeoutTest extends SharedBank {
   @Override
   TestBank.Builder configure(TestBank.Builder builder) {

@@ -8,6 +8,7 @@ import dev.opledger.Effect;
 import dev.opledger.Ledger;
 import dev.opledger.Result;
 import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Trip;
 import dev.opledger.fixtures.Waiting;
@@ -30,6 +31,7 @@ import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.springframework.beans.factory.DisposableBean;
@@ -41,6 +43,7 @@ import org.springframework.boot.health.registry.HealthContributorRegistry;
 import org.springframework.context.annotation.Bean;
 
 /** Starting, running for long, and stopping. */
+@Tag(Slow.TAG)
 class LifecycleTest {
   /** Stands for a migration file that holds the output of {@code opledger schema}. */
   static class LedgerTablesInFlyway {

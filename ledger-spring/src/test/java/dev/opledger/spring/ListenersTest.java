@@ -8,6 +8,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.zaxxer.hikari.HikariDataSource;
 import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Trip;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.spring.shop.Order;
@@ -21,6 +22,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Semaphore;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedClass;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -32,6 +34,7 @@ import org.springframework.transaction.support.TransactionSynchronizationManager
 /** Spring's transaction listeners hear of the ledger's real commit, with JPA and without it. */
 @ParameterizedClass(name = "JPA: {0}")
 @ValueSource(booleans = {true, false})
+@Tag(Slow.TAG)
 class ListenersTest {
   private final Shop shop;
   private final Order order;

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.Reconciler;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.spring.shop.Order;
 import dev.opledger.spring.shop.Shop;
 import dev.opledger.spring.shop.ShopService;
@@ -18,6 +19,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.stream.Stream;
 import javax.sql.DataSource;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
@@ -36,6 +38,7 @@ import org.springframework.transaction.annotation.Propagation;
 import org.springframework.transaction.annotation.Transactional;
 
 /** A mistake fails the start, with a message that says where it is. */
+@Tag(Slow.TAG)
 class MistakesTest {
   static class OnAStream extends ShopGrpc.ShopImplBase {
     @Idempotent(EXTERNAL)

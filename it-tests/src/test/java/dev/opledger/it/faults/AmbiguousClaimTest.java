@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.opledger.Effect;
 import dev.opledger.fixtures.Relay.Cut;
 import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Trip.Kind;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.internal.model.State;
@@ -14,11 +15,13 @@ import dev.opledger.it.faults.Teller.Told;
 import java.time.Duration;
 import java.time.Instant;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /** A claim whose result its call does not hear in time leaves neither an effect nor an unknown. */
+@Tag(Slow.TAG)
 class AmbiguousClaimTest {
   @AutoClose private final Stage stage = new Stage();
 

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.opledger.Effect;
 import dev.opledger.fixtures.Relay.Cut;
 import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Trip.Kind;
 import dev.opledger.fixtures.Unchecked;
 import dev.opledger.fixtures.Waiting;
@@ -19,12 +20,14 @@ import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.IntFunction;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /** Concurrent calls share statements, but not each other's troubles. */
+@Tag(Slow.TAG)
 class BatchIsolationTest {
   private static final int MATES = 24;
   private static final String TROUBLED = "troubled";

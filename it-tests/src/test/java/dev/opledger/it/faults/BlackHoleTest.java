@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.opledger.Effect;
 import dev.opledger.fixtures.Relay.Cut;
 import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Trip;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.it.faults.Teller.Pause;
@@ -18,9 +19,11 @@ import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** The network to the database swallows everything, closes included, and later comes back. */
+@Tag(Slow.TAG)
 class BlackHoleTest {
   private static final Duration DATABASE_TIMEOUT = Duration.ofSeconds(2);
   private static final Duration TIMEOUT = Duration.ofSeconds(5);

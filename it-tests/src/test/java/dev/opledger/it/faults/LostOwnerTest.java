@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.opledger.Effect;
 import dev.opledger.fixtures.Relay.Cut;
 import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Trip.Kind;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.internal.model.Operation;
@@ -15,12 +16,14 @@ import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /** An attempt that has lost its operation can neither change it nor answer with its own result. */
+@Tag(Slow.TAG)
 class LostOwnerTest {
   @AutoClose private static final Stage stage = new Stage();
   private static final Teller old = stage.behindRelay();

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import dev.opledger.Effect;
 import dev.opledger.fixtures.Relay.Cut;
 import dev.opledger.fixtures.Relay.Fault;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Trip;
 import dev.opledger.fixtures.Trip.Kind;
 import dev.opledger.it.faults.Teller.Ends;
@@ -18,6 +19,7 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -28,6 +30,7 @@ import org.junit.jupiter.params.provider.MethodSource;
  *
  * <p>{@code -Dopledger.sweep.cuts=2} also cuts every round trip of the recovery from each cut.
  */
+@Tag(Slow.TAG)
 class RoundTripSweepTest {
   private static final int CUTS_PER_CALL = Integer.getInteger("opledger.sweep.cuts", 1);
 

@@ -24,6 +24,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /** What {@link FormatDump} once stored means the same to the current code. */
+@Tag(Slow.TAG)
 class StoredFormatTest {
   @ParameterizedTest
   @EnumSource
@@ -35,7 +36,6 @@ class StoredFormatTest {
   }
 
   @Test
-  @Tag(Slow.TAG)
   void soDoesOneThatItsReleaseDistributed() {
     try (TestCitus citus = TestCitus.create(2);
         TestDatabase database = citus.createDatabase()) {
@@ -46,7 +46,6 @@ class StoredFormatTest {
 
   @ParameterizedTest
   @EnumSource
-  @Tag(Slow.TAG)
   void soDoesOneThatIsDistributedNow(Dump dump) {
     try (TestCitus citus = TestCitus.create(2);
         TestDatabase database = citus.createDatabase()) {

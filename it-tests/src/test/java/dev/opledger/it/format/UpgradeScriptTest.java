@@ -37,6 +37,7 @@ import org.postgresql.PGConnection;
 /** The upgrade of each release's tables, as an instance runs it and as a team's own tool does. */
 @ParameterizedClass
 @EnumSource
+@Tag(Slow.TAG)
 class UpgradeScriptTest {
   private static final String UPGRADE = PostgresLedger.upgradeDdl("opledger");
 
@@ -164,7 +165,6 @@ class UpgradeScriptTest {
   }
 
   @Test
-  @Tag(Slow.TAG)
   void aRoleWithItsOldGrantsIsToldWhatToApplyAndThenNeedsNoMore() throws Exception {
     String role = "app_" + UUID.randomUUID().toString().replace("-", "");
     database.execute(

@@ -6,6 +6,7 @@ import dev.opledger.Command;
 import dev.opledger.Effect;
 import dev.opledger.Reason;
 import dev.opledger.Result;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.internal.model.State;
 import dev.opledger.jdbc.PostgresLedger;
@@ -13,9 +14,11 @@ import java.io.IOException;
 import java.sql.Connection;
 import java.time.Duration;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** No call is sent while health changes, as behind a load balancer that heeds it. */
+@Tag(Slow.TAG)
 class HealthTest {
   @AutoClose private final Table table = new Table();
 

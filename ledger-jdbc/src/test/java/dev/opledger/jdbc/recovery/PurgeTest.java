@@ -12,6 +12,7 @@ import dev.opledger.Command;
 import dev.opledger.Effect;
 import dev.opledger.Ledger;
 import dev.opledger.Result;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.internal.model.State;
 import dev.opledger.jdbc.PostgresLedger;
@@ -23,8 +24,10 @@ import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
+@Tag(Slow.TAG)
 class PurgeTest {
   private static final int MIB = 1 << 20;
 

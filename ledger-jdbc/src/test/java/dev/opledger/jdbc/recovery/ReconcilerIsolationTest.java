@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Finding;
 import dev.opledger.Reconciler;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.jdbc.PostgresLedger;
 import java.time.Duration;
@@ -16,8 +17,10 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicReference;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
+@Tag(Slow.TAG)
 class ReconcilerIsolationTest {
   private static final Optional<Finding> APPLIED = Optional.of(Finding.applied("found"));
 

@@ -4,6 +4,7 @@ import static dev.opledger.internal.model.State.COMPLETION_UNKNOWN;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Finding;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.internal.Engine;
 import dev.opledger.internal.recovery.Reconciliation;
@@ -17,9 +18,11 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Predicate;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Which unknowns are asked about, when, and how many at once. */
+@Tag(Slow.TAG)
 class ReconcilerScheduleTest {
   private static final Optional<Finding> APPLIED = Optional.of(Finding.applied("found"));
 

@@ -19,6 +19,7 @@ import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.demo.v1.BankGrpc.BankBlockingStub;
 import dev.opledger.demo.v1.PayoutRequest;
 import dev.opledger.demo.v1.PayoutResponse;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.IdempotencyInterceptor;
 import dev.opledger.grpc.LedgerError;
@@ -49,9 +50,11 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
+@Tag(Slow.TAG)
 class ReconcilerTest {
   /** Background work runs five times a lease. */
   private static final Duration LEASE = Duration.ofSeconds(1);

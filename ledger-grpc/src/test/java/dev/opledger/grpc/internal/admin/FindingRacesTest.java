@@ -13,6 +13,7 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 import com.google.protobuf.ByteString;
 import dev.opledger.Result;
 import dev.opledger.demo.v1.PayoutResponse;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.internal.model.Identity;
 import dev.opledger.jdbc.LedgerMetrics;
 import dev.opledger.jdbc.PostgresLedger;
@@ -31,12 +32,14 @@ import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /**
  * Races are staged under a row lock, so that each side has decided on its write before either can
  * land.
  */
+@Tag(Slow.TAG)
 class FindingRacesTest {
   private static final ByteString OWNERS =
       PayoutResponse.newBuilder().setPayoutId("owner").build().toByteString();

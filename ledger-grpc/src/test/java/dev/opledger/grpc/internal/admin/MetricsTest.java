@@ -8,6 +8,7 @@ import static org.assertj.core.api.Assertions.tuple;
 
 import dev.opledger.Command;
 import dev.opledger.Effect;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.jdbc.LedgerMetrics;
 import dev.opledger.jdbc.PostgresLedger;
 import io.micrometer.core.instrument.Counter;
@@ -15,8 +16,10 @@ import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
 import java.time.Duration;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
+@Tag(Slow.TAG)
 class MetricsTest {
   @AutoClose private final Rig rig = new Rig();
   private final MeterRegistry registry = new SimpleMeterRegistry();

@@ -7,14 +7,17 @@ import com.zaxxer.hikari.HikariDataSource;
 import dev.opledger.Command;
 import dev.opledger.Effect;
 import dev.opledger.Result;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.jdbc.PostgresLedger;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.time.Duration;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** The application's pool running dry is no reason to call an operator. */
+@Tag(Slow.TAG)
 class QuietQueueTest {
   @AutoClose private final Rig rig = new Rig();
 

@@ -10,6 +10,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.RejectedException;
 import dev.opledger.Result;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.v1.Operation;
 import dev.opledger.v1.OperationsGrpc.OperationsBlockingStub;
@@ -20,8 +21,10 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Future;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
+@Tag(Slow.TAG)
 class RetentionTest {
   private static final Duration MOMENT = Duration.ofMillis(100);
 

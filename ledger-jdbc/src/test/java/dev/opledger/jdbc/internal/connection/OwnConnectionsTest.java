@@ -8,6 +8,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import dev.opledger.LedgerException;
 import dev.opledger.Result;
 import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.jdbc.PostgresLedger;
@@ -23,12 +24,14 @@ import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 import org.postgresql.ds.PGSimpleDataSource;
 
 /** The ledger's own connections, from a URL or a data source, with a password that changes. */
+@Tag(Slow.TAG)
 class OwnConnectionsTest {
   @AutoClose private static final TestDatabase database = TestDatabase.create();
   private static final String ROLE = "rotating_" + database.name();

@@ -7,15 +7,18 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.zaxxer.hikari.HikariConfig;
 import com.zaxxer.hikari.HikariDataSource;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.TwoHosts;
 import dev.opledger.jdbc.DatabaseUrl;
 import dev.opledger.jdbc.PostgresLedger;
 import java.time.Duration;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** With the default settings, a first host that answers nothing keeps nobody from the second. */
+@Tag(Slow.TAG)
 class SilentHostTest {
   private static final Duration PROMISED = Duration.ofSeconds(20);
 

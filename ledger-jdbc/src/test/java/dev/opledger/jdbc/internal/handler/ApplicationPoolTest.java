@@ -9,6 +9,7 @@ import com.zaxxer.hikari.HikariDataSource;
 import dev.opledger.Attempt;
 import dev.opledger.LedgerException;
 import dev.opledger.Result;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.jdbc.internal.handler.Till.Work;
@@ -23,6 +24,7 @@ import javax.sql.DataSource;
 import org.apache.commons.dbcp2.BasicDataSource;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestInstance;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -32,6 +34,7 @@ import org.postgresql.PGConnection;
 
 /** The application's pool, as applications set it up. */
 @TestInstance(TestInstance.Lifecycle.PER_CLASS)
+@Tag(Slow.TAG)
 class ApplicationPoolTest {
   private TestDatabase database;
   private String role;

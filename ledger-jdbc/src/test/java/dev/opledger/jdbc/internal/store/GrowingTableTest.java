@@ -7,14 +7,17 @@ import dev.opledger.Command;
 import dev.opledger.Effect;
 import dev.opledger.Ledger;
 import dev.opledger.Result;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.jdbc.PostgresLedger;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** The server keeps a call's plans until the next ANALYZE, however the table grows meanwhile. */
+@Tag(Slow.TAG)
 class GrowingTableTest {
   private static final int GROWTH = 5_000;
 
