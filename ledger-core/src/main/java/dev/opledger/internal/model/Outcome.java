@@ -48,7 +48,7 @@ public record Outcome(
   }
 
   /** The size of all that travels as headers and trailers, the status message included. */
-  int metadataBytes() {
+  public int metadataBytes() {
     return message.getBytes(UTF_8).length + sizeOf(headers) + sizeOf(trailers);
   }
 
