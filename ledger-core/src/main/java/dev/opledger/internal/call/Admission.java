@@ -83,11 +83,16 @@ public final class Admission {
    * and one that has goes on.
    */
   public CompletableFuture<Answer> submit(Submission submission) {
-    return submit(submission, CompletableFuture.completedFuture(true));
+    return submit(submission, CompletableFuture.completedFuture(true), () -> {});
   }
 
-  /** The same for a transport that holds an answer in memory until {@code delivered} is done. */
-  public CompletableFuture<Answer> submit(Submission submission, CompletableFuture<?> delivered) {
+  /**
+   * The same for a transport that holds an answer in memory until {@code delivered} is done.
+   *
+   * @param left runs when an admitted call gives up its place, its outcome stored. Must not block.
+   */
+  public CompletableFuture<Answer> submit(
+      Submission submission, CompletableFuture<?> delivered, Runnable left) {
     String method = submission.identity().method();
     if (!tryEnter(submission)) {
       String full = "the server is at its limit of calls or buffered bytes";
@@ -95,7 +100,7 @@ public final class Admission {
           count(method, closed ? Answer.shuttingDown() : new Declined(Reason.OVERLOADED, full)));
     }
     long startNanos = timers.nanoTime();
-    Call call = new Call(submission, delivered, this, settings, timers);
+    Call call = new Call(submission, delivered, left, this, settings, timers);
     Timers.whenDone(
         call.answer,
         () -> {
@@ -196,7 +201,10 @@ public final class Admission {
 
   /** Returns the answer of a call that ran nothing, or a refusal if it is a replay with no room. */
   Answer withinLimits(Answer answer, Hash caller, CompletableFuture<?> delivered) {
-    int bytes = answer instanceof Answer.Replay replay ? replay.outcome().bodyBytes() : 0;
+    int bytes =
+        answer instanceof Answer.Replay replay
+            ? replay.outcome().bodyBytes() + replay.outcome().metadataBytes()
+            : 0;
     if (bytes <= SMALL_REPLAY_BYTES || delivered.isDone()) {
       return answer;
     }
@@ -212,11 +220,6 @@ public final class Admission {
 
   private synchronized void releaseReplay(Hash caller, int bytes) {
     replayBytes.add(caller, -bytes);
-  }
-
-  /** The size of the responses that wait to be stored. */
-  public synchronized long unstoredBytes() {
-    return unstoredBytes;
   }
 
   public synchronized int calls() {

@@ -38,6 +38,7 @@ public final class Call {
 
   final Admission admission;
   private final CompletableFuture<?> delivered;
+  private final Runnable left;
   private final AtomicInteger holds = new AtomicInteger(1);
   private final AtomicLong chargedBytes = new AtomicLong();
   private final CompletableFuture<Boolean> running = new CompletableFuture<>();
@@ -49,10 +50,12 @@ public final class Call {
   Call(
       Submission submission,
       CompletableFuture<?> delivered,
+      Runnable left,
       Admission admission,
       Settings settings,
       Timers timers) {
     this.delivered = delivered;
+    this.left = left;
     this.submission = submission;
     this.admission = admission;
     this.settings = settings.with(submission.terms().overrides());
@@ -128,6 +131,7 @@ public final class Call {
   void release() {
     if (holds.decrementAndGet() == 0) {
       admission.leave(submission, chargedBytes.getAndSet(0));
+      left.run();
     }
   }
 

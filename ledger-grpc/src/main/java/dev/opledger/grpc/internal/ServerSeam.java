@@ -107,6 +107,16 @@ public final class ServerSeam {
     return Headers.resultOf(trailers);
   }
 
+  /** Removes the headers with these names, but for names that gRPC cannot spell. */
+  public static void dropMetadata(Metadata metadata, Predicate<String> names) {
+    for (String name : metadata.keys()) {
+      if (names.test(name) && Headers.isValid(name)) {
+        Metadata.Key<?> key = Headers.isBinary(name) ? Headers.binary(name) : Headers.ascii(name);
+        metadata.discardAll(key);
+      }
+    }
+  }
+
   /** Puts the ledger in front of {@code next}. */
   public <T> ServerCallHandler<T, T> protect(
       Rule rule, CallerResolver callers, ServerCallHandler<T, T> next) {
@@ -146,11 +156,6 @@ public final class ServerSeam {
   private void refuse(ServerCall<?, ?> call, Reason reason, String why) {
     String method = call.getMethodDescriptor().getFullMethodName();
     Errors.close(call, admission.count(method, new Answer.Declined(reason, why)), null);
-  }
-
-  /** The size of the responses that the ledger holds until they are stored. */
-  public long unstoredBytes() {
-    return admission.unstoredBytes();
   }
 
   /** The status of a call that provably never left this process. */

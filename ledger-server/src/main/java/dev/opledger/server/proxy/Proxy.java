@@ -22,8 +22,6 @@ import java.util.concurrent.TimeUnit;
  * passed through. Thread-safe once mounted.
  */
 public final class Proxy implements Application, AutoCloseable {
-
-  /** Each may be inflating a message, so their number bounds memory too. */
   private static final int THREADS = Math.max(4, Runtime.getRuntime().availableProcessors());
 
   // Apart from the port's, so that a wait for a token's key never holds up an answer.

@@ -15,7 +15,9 @@ final class RawMessage {
   private static final Marshaller REQUESTS = new RequestMarshaller();
   private static final Marshaller RESPONSES = new Marshaller();
 
+  /** A response is still compressed until it has passed through {@link Inflation}. */
   final byte[] bytes;
+
   final boolean compressed;
 
   /** Why a request could not be inflated. It then has no bytes, and must go no further. */
@@ -27,6 +29,10 @@ final class RawMessage {
     this.compressed = compressed;
   }
 
+  static RawMessage inflated(byte[] bytes) {
+    return new RawMessage(bytes, true, null);
+  }
+
   static MethodDescriptor.Builder<RawMessage, RawMessage> method(String name, MethodType type) {
     return MethodDescriptor.newBuilder(REQUESTS, RESPONSES).setFullMethodName(name).setType(type);
   }
@@ -34,13 +40,21 @@ final class RawMessage {
   private static class Marshaller implements MethodDescriptor.Marshaller<RawMessage> {
     @Override
     public InputStream stream(RawMessage message) {
-      return new ByteArrayInputStream(message.bytes);
+      return new ByteArrayInputStream(message.bytes) {
+        /** The ledger reads a response in order to store it, which need not hold it twice. */
+        @Override
+        public synchronized byte[] readAllBytes() {
+          byte[] all = pos == 0 ? buf : super.readAllBytes();
+          pos = count;
+          return all;
+        }
+      };
     }
 
     @Override
     public RawMessage parse(InputStream in) {
       try {
-        // Only a stream that is being inflated does not know its length.
+        // Only the stream of a compressed message does not know its length.
         if (!(in instanceof KnownLength)) {
           return new RawMessage(in.readAllBytes(), true, null);
         }

@@ -1,44 +1,45 @@
 package dev.opledger.server.proxy;
 
-import static java.util.Objects.requireNonNull;
+import static dev.opledger.server.proxy.Inflation.ENCODING;
+import static dev.opledger.server.proxy.Inflation.GZIP;
 
 import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.server.runtime.MemoryBudget;
 import dev.opledger.server.runtime.PortLimits;
-import dev.opledger.server.runtime.ResponseBudget;
-import dev.opledger.server.transport.IncomingMessages;
 import io.grpc.CallOptions;
+import io.grpc.ClientCall;
 import io.grpc.Context;
 import io.grpc.Deadline;
 import io.grpc.Metadata;
 import io.grpc.ServerCall;
 import io.grpc.Status;
+import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
-import org.jspecify.annotations.Nullable;
 
 /**
  * One call on its way to the upstream and back. It asks either side for a message only when the
- * other can take one, so a slow reader slows the writer. A large response also waits for room in
- * the {@link ResponseBudget}. The deadline and cancellation travel in the {@link Context}: the
- * client's for a call that passes through, the ledger's for a keyed one.
+ * other can take one, so a slow reader slows the writer. The deadline and cancellation travel in
+ * the {@link Context}: the client's for a call that passes through, the ledger's for a keyed one.
  */
 final class Relay extends ServerCall.Listener<RawMessage> {
-  private static final Metadata.Key<String> ENCODING =
-      Metadata.Key.of("grpc-encoding", Metadata.ASCII_STRING_MARSHALLER);
-  private static final String GZIP = "gzip";
+  private static final Duration NO_TIMEOUT = Duration.ofNanos(Long.MAX_VALUE);
 
   private final ServerCall<RawMessage, RawMessage> client;
   private final UpstreamCall upstream;
   private final boolean keyed;
-  private final ResponseBudget.Account account = PortLimits.account();
-  private final @Nullable Deadline deadline = Context.current().getDeadline();
+  private final MemoryBudget.Account account = PortLimits.account();
   private final AtomicBoolean requestsPaused = new AtomicBoolean();
   private final AtomicBoolean responsesPaused = new AtomicBoolean();
-  private volatile @Nullable IncomingMessages responses;
 
   static Relay start(Upstream target, ServerCall<RawMessage, RawMessage> client, Metadata headers) {
     Relay relay = new Relay(target, client, headers);
-    relay.account.retain();
+    // Only a keyed call's timeout leaves an unknown, so only that may hurry other clients.
+    Deadline deadline = Context.current().getDeadline();
+    relay.account.workStarted(
+        relay.keyed && deadline != null
+            ? Duration.ofNanos(deadline.timeRemaining(TimeUnit.NANOSECONDS))
+            : NO_TIMEOUT);
     relay.upstream.start();
     client.request(1);
     return relay;
@@ -53,7 +54,7 @@ final class Relay extends ServerCall.Listener<RawMessage> {
             ? CallOptions.DEFAULT.withCompression(GZIP)
             : CallOptions.DEFAULT;
     String name = client.getMethodDescriptor().getFullMethodName();
-    this.upstream = new UpstreamCall(target, keyed, name, options, headers, new Answers());
+    this.upstream = new UpstreamCall(target, keyed, name, options, headers, account, new Answers());
   }
 
   @Override
@@ -73,29 +74,21 @@ final class Relay extends ServerCall.Listener<RawMessage> {
     if (client.isReady() && responsesPaused.compareAndSet(true, false)) {
       // A keyed call's response is only on its way to being stored.
       if (!keyed) {
-        account.release();
+        account.responsePassedOn();
       }
-      readWhenThereIsRoom();
+      upstream.readNextResponse();
     }
   }
 
-  private void readWhenThereIsRoom() {
-    IncomingMessages messages = requireNonNull(responses);
-    messages.whenBegun(
-        bytes -> {
-          // A keyed response that is still waiting at its timeout becomes an unknown.
-          long timeoutNanos =
-              keyed && deadline != null
-                  ? deadline.timeRemaining(TimeUnit.NANOSECONDS)
-                  : Long.MAX_VALUE;
-          account.whenRoomFor(
-              bytes,
-              timeoutNanos,
-              () -> {
-                messages.widenWindowFor(bytes);
-                upstream.readResponse();
-              });
-        });
+  /** A keyed call hears this only once the ledger has stored its answer. */
+  @Override
+  public void onComplete() {
+    account.workDone();
+  }
+
+  @Override
+  public void onCancel() {
+    account.workDone();
   }
 
   private void resumeRequests() {
@@ -104,13 +97,7 @@ final class Relay extends ServerCall.Listener<RawMessage> {
     }
   }
 
-  private final class Answers extends UpstreamCall.Listener {
-    @Override
-    void onAnswer(IncomingMessages messages) {
-      responses = messages;
-      readWhenThereIsRoom();
-    }
-
+  private final class Answers extends ClientCall.Listener<RawMessage> {
     @Override
     public void onHeaders(Metadata headers) {
       if (GZIP.equals(headers.get(ENCODING))) {
@@ -121,7 +108,6 @@ final class Relay extends ServerCall.Listener<RawMessage> {
 
     @Override
     public void onMessage(RawMessage response) {
-      account.received(response.bytes.length);
       client.setMessageCompression(response.compressed);
       client.sendMessage(response);
       responsesPaused.set(true);
@@ -135,7 +121,6 @@ final class Relay extends ServerCall.Listener<RawMessage> {
 
     @Override
     public void onClose(Status status, Metadata trailers) {
-      account.close();
       client.close(keyed ? status : explained(status), trailers);
     }
   }

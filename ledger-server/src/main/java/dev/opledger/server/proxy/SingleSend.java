@@ -6,7 +6,6 @@ import io.grpc.CallOptions;
 import io.grpc.ClientStreamTracer;
 import io.grpc.Metadata;
 import io.grpc.Status;
-import io.grpc.StatusRuntimeException;
 import java.nio.channels.ClosedChannelException;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicReference;
@@ -37,22 +36,20 @@ final class SingleSend extends ClientStreamTracer {
   }
 
   private final AtomicReference<Stage> stage = new AtomicReference<>(Stage.WAITING);
-  private final Runnable onAnswer;
   private volatile boolean connected;
   private volatile boolean answered;
   private volatile @Nullable Metadata receivedTrailers;
 
-  /** {@code onAnswer} runs on the socket's thread when response headers come. */
-  SingleSend(Runnable onAnswer) {
-    this.onAnswer = onAnswer;
+  CallOptions watch(CallOptions options) {
+    return tracedBy(this, options);
   }
 
-  CallOptions watch(CallOptions options) {
+  static CallOptions tracedBy(ClientStreamTracer tracer, CallOptions options) {
     return options.withStreamTracerFactory(
         new Factory() {
           @Override
           public ClientStreamTracer newClientStreamTracer(StreamInfo stream, Metadata headers) {
-            return SingleSend.this;
+            return tracer;
           }
         });
   }
@@ -71,7 +68,6 @@ final class SingleSend extends ClientStreamTracer {
   @Override
   public void inboundHeaders(Metadata headers) {
     answered = true;
-    onAnswer.run();
   }
 
   @Override
@@ -96,14 +92,9 @@ final class SingleSend extends ClientStreamTracer {
     return !hasLeft();
   }
 
-  /** Gives the right code to two failures on this side that gRPC reports under another. */
+  /** gRPC reports a broken connection as UNKNOWN if a write was the first to meet it. */
   static Status corrected(Status status) {
     Throwable cause = status.getCause();
-    // A response that could not be inflated comes as the cause of a cancellation.
-    if (cause instanceof StatusRuntimeException inflating) {
-      return inflating.getStatus();
-    }
-    // A broken connection comes as UNKNOWN if a write was the first to meet it.
     return cause instanceof ClosedChannelException
         ? Status.UNAVAILABLE.withDescription(status.getDescription()).withCause(cause)
         : status;

@@ -7,7 +7,7 @@ import dev.opledger.server.startup.StartupException;
 import dev.opledger.server.tls.RotatingTls;
 import dev.opledger.server.transport.AnyHostName;
 import dev.opledger.server.transport.Deflate;
-import dev.opledger.server.transport.WatchedSockets;
+import dev.opledger.server.transport.UpstreamSockets;
 import io.grpc.CallOptions;
 import io.grpc.ChannelCredentials;
 import io.grpc.ConnectivityState;
@@ -51,6 +51,9 @@ final class Upstream implements AutoCloseable {
   /** Room for the requests that calls with no key keep, in case they must be sent again. */
   final Semaphore keptBytes = new Semaphore(MAX_KEPT_BYTES);
 
+  /** Where answers are inflated and handed on. */
+  final Executor callbacks;
+
   private final ManagedChannel keyed;
   private final ManagedChannel passing;
   private final UpstreamMethods methods;
@@ -66,9 +69,9 @@ final class Upstream implements AutoCloseable {
   Upstream(ProxySettings settings, UpstreamMethods methods, Executor callbacks) {
     this.methods = methods;
     this.settings = settings;
+    this.callbacks = callbacks;
     timers.setRemoveOnCancelPolicy(true);
-    WatchedSockets sockets =
-        new WatchedSockets(settings.limits().windowBytes(), settings.limits().relayedBytes());
+    UpstreamSockets sockets = new UpstreamSockets(limits().windowBytes());
     try {
       this.keyed = sockets.applyTo(builder(settings, callbacks)).build();
       this.passing = sockets.applyTo(builder(settings, callbacks)).build();
@@ -88,7 +91,10 @@ final class Upstream implements AutoCloseable {
         .disableRetry()
         .disableServiceConfigLookUp()
         .decompressorRegistry(
-            DecompressorRegistry.getDefaultInstance().with(new Deflate(), /* advertised= */ false))
+            DecompressorRegistry.getDefaultInstance()
+                .with(new Deflate(), /* advertised= */ false)
+                .with(Inflation.POSTPONED, /* advertised= */ false))
+        .maxInboundMessageSize(settings.limits().relayedBytes())
         .maxInboundMetadataSize(MAX_ANSWER_METADATA_BYTES)
         .executor(callbacks);
   }
@@ -108,6 +114,10 @@ final class Upstream implements AutoCloseable {
 
   ManagedChannel passingChannel() {
     return passing;
+  }
+
+  ProxySettings.Limits limits() {
+    return settings.limits();
   }
 
   boolean isServing() {
@@ -191,7 +201,7 @@ final class Upstream implements AutoCloseable {
 
   /** Returns why the upstream is not serving, or null if it is. */
   private static @Nullable String check(ManagedChannel channel) {
-    SingleSend send = new SingleSend(() -> {});
+    SingleSend send = new SingleSend();
     CallOptions options =
         CallOptions.DEFAULT.withDeadlineAfter(CHECK_TIMEOUT_MILLIS, TimeUnit.MILLISECONDS);
     try {

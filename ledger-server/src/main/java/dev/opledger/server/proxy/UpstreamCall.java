@@ -2,9 +2,8 @@ package dev.opledger.server.proxy;
 
 import static java.util.Objects.requireNonNull;
 
+import dev.opledger.server.runtime.MemoryBudget;
 import dev.opledger.server.startup.OutOfMemory;
-import dev.opledger.server.transport.IncomingMessages;
-import dev.opledger.server.transport.WatchedSockets;
 import io.grpc.CallOptions;
 import io.grpc.ClientCall;
 import io.grpc.Context;
@@ -36,18 +35,16 @@ final class UpstreamCall {
 
   private static final int BYTES_PER_MESSAGE = 64;
 
-  /** Hears the one sending that counts. Its close has been judged if the call is keyed. */
-  abstract static class Listener extends ClientCall.Listener<RawMessage> {
-    /** Comes first, on the socket's thread, if the answer is more than trailers. */
-    abstract void onAnswer(IncomingMessages responses);
-  }
-
   private final Upstream target;
   private final boolean keyed;
   private final MethodDescriptor<RawMessage, RawMessage> method;
   private final CallOptions options;
   private final Metadata headers;
-  private final Listener listener;
+  private final MemoryBudget.Account account;
+
+  /** Hears the one sending that counts. Its close has been judged if the call is keyed. */
+  private final ClientCall.Listener<RawMessage> listener;
+
   private final Context context = Context.current();
 
   /** Those that have not been written yet, after those that are kept for another sending. */
@@ -66,13 +63,15 @@ final class UpstreamCall {
       String name,
       CallOptions options,
       Metadata headers,
-      Listener listener) {
+      MemoryBudget.Account account,
+      ClientCall.Listener<RawMessage> listener) {
     this.target = target;
     this.keyed = keyed;
     // gRPC would hold a unary call's headers back until its request is written.
     this.method = RawMessage.method(name, MethodType.UNKNOWN).build();
     this.options = options;
     this.headers = headers;
+    this.account = account;
     this.listener = listener;
   }
 
@@ -102,7 +101,8 @@ final class UpstreamCall {
     return current.written == requests.size() && current.call.isReady();
   }
 
-  void readResponse() {
+  /** The first response is read without being asked for. */
+  void readNextResponse() {
     requireNonNull(sending).call.request(1);
   }
 
@@ -117,10 +117,12 @@ final class UpstreamCall {
   }
 
   private final class Sending extends ClientCall.Listener<RawMessage> {
-    final SingleSend send = new SingleSend(() -> listener.onAnswer(WatchedSockets.answering()));
+    final SingleSend send = new SingleSend();
+    final AnswerMeter meter =
+        new AnswerMeter(account, method.getFullMethodName(), target.limits().windowBytes());
     final ClientCall<RawMessage, RawMessage> call =
         (keyed ? target.keyedChannel() : target.passingChannel())
-            .newCall(method, send.watch(options));
+            .newCall(method, SingleSend.tracedBy(meter, send.watch(options)));
 
     /** How many of the requests it has written. */
     int written;
@@ -128,8 +130,14 @@ final class UpstreamCall {
     private boolean writing = true;
     private @Nullable Future<?> waitLimit;
 
+    // gRPC can report the end of the call while its last response waits for room to be inflated.
+    private int inflating;
+    private @Nullable Runnable closeWhenInflated;
+    private volatile @Nullable Status unreadable;
+
     void start() {
       call.start(this, headers);
+      call.request(1);
       // A keyed call that waited to leave until its timeout would be taken for an unknown.
       Deadline deadline = context.getDeadline();
       if (keyed && deadline != null) {
@@ -183,16 +191,64 @@ final class UpstreamCall {
       synchronized (UpstreamCall.this) {
         stopKeeping();
       }
+      String encoding = meter.encoding();
+      if (encoding != null) {
+        received.discardAll(Inflation.ENCODING);
+        received.put(Inflation.ENCODING, encoding);
+      }
       listener.onHeaders(received);
     }
 
     @Override
     public void onMessage(RawMessage response) {
-      listener.onMessage(response);
+      if (!response.compressed) {
+        listener.onMessage(response);
+        return;
+      }
+      synchronized (this) {
+        inflating++;
+      }
+      int maxBytes = target.limits().relayedBytes();
+      new Inflation(account, target.callbacks, maxBytes, this::onInflated, this::onUnreadable)
+          .start(response.bytes, Inflation.GZIP.equals(meter.encoding()));
+    }
+
+    private void onInflated(byte[] response) {
+      account.responseArrived(response.length);
+      listener.onMessage(RawMessage.inflated(response));
+      endInflating();
+    }
+
+    private void onUnreadable(Status why) {
+      unreadable = why;
+      account.responseArrived(0);
+      call.cancel("a response could not be inflated", null);
+      endInflating();
+    }
+
+    private void endInflating() {
+      Runnable close;
+      synchronized (this) {
+        close = --inflating == 0 ? closeWhenInflated : null;
+      }
+      if (close != null) {
+        close.run();
+      }
     }
 
     @Override
-    public void onClose(Status given, Metadata trailers) {
+    public void onClose(Status status, Metadata trailers) {
+      synchronized (this) {
+        if (inflating > 0) {
+          closeWhenInflated = () -> onClose(status, trailers);
+          return;
+        }
+      }
+      Status failure = unreadable;
+      close(failure == null ? status : failure, failure == null ? trailers : new Metadata());
+    }
+
+    private void close(Status given, Metadata trailers) {
       OutOfMemory.exitIfCauseOf(given.getCause());
       Status status = SingleSend.corrected(given);
       synchronized (UpstreamCall.this) {

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import dev.opledger.grpc.internal.ServerSeam;
 import dev.opledger.server.startup.OutOfMemory;
+import io.grpc.Context;
 import io.grpc.Context.CancellableContext;
 import io.grpc.ForwardingServerCall.SimpleForwardingServerCall;
 import io.grpc.ForwardingServerCallListener.SimpleForwardingServerCallListener;
@@ -15,50 +16,117 @@ import java.util.concurrent.TimeoutException;
 import org.jspecify.annotations.Nullable;
 
 /** A call within a port's limits, which one thread may end while another is answering it. */
-final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, RespT> {
+final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, RespT>
+    implements MemoryBudget.Client {
+  private static final String NO_ROOM =
+      "the server is at its limit of buffered bytes (--max-buffered-bytes)";
+
   private final ServerSeam ledger;
   private final CancellableContext stream;
   private final boolean keyed;
-  private volatile OpenCalls.@Nullable Place place;
-  private volatile ResponseBudget.@Nullable Account account;
+  private final OpenCalls<AdmittedCall<?, ?>> places;
+  private volatile MemoryBudget.@Nullable Account account;
   private volatile boolean answering;
   private volatile boolean closed;
 
+  // Guarded by this, so that a call is either refused or run, and never both.
+  private boolean requestArrived;
+  private boolean refused;
+
   AdmittedCall(
-      ServerCall<ReqT, RespT> call, boolean keyed, CancellableContext stream, ServerSeam ledger) {
+      ServerCall<ReqT, RespT> call,
+      boolean keyed,
+      CancellableContext stream,
+      OpenCalls<AdmittedCall<?, ?>> places,
+      ServerSeam ledger) {
     super(call);
     this.stream = stream;
     this.keyed = keyed;
+    this.places = places;
     this.ledger = ledger;
   }
 
+  /** Takes a place and an account for as long as the client is there. False if it is refused. */
+  boolean enter(@Nullable Object caller, MemoryBudget budget, long headerBytes) {
+    MemoryBudget.Account opened = budget.open(caller, headerBytes, this);
+    if (opened == null) {
+      refuse(NO_ROOM, false);
+      return false;
+    }
+    account = opened;
+    AdmittedCall<?, ?> loser = places.enter(this, caller);
+    // A call's context is cancelled however the call ends.
+    Context.current()
+        .addListener(
+            ended -> {
+              places.leave(this, caller);
+              opened.clientGone();
+            },
+            Runnable::run);
+    if (loser != null) {
+      loser.refuse("the server is at its limit of open calls", false);
+    }
+    return !isRefused();
+  }
+
   /** Hands the call to {@code next}, which hears no more of its request once it is refused. */
-  ServerCall.Listener<ReqT> start(
-      OpenCalls.Place place,
-      ResponseBudget.Account account,
-      Metadata headers,
-      ServerCallHandler<ReqT, RespT> next) {
-    this.place = place;
-    this.account = account;
+  ServerCall.Listener<ReqT> start(Metadata headers, ServerCallHandler<ReqT, RespT> next) {
     return new SimpleForwardingServerCallListener<>(next.startCall(this, headers)) {
       @Override
       public void onMessage(ReqT request) {
         // A keyed call runs nothing until its client has closed its side.
-        if (keyed ? !place.hasLeft() : place.secure()) {
+        if (keyed ? !isRefused() : tryCommitToRun()) {
           super.onMessage(request);
         }
       }
 
       @Override
       public void onHalfClose() {
-        if (place.secure()) {
+        if (tryCommitToRun()) {
           super.onHalfClose();
         }
       }
     };
   }
 
-  void refuse(String why) {
+  MemoryBudget.Account account() {
+    return requireNonNull(account);
+  }
+
+  /** Counts request bytes that have arrived, or refuses the call. */
+  void addRequest(long bytes) {
+    if (!account().tryAddRequest(bytes)) {
+      refuse(NO_ROOM, !keyed);
+    }
+  }
+
+  /** From now on the call does not make way for others. False if it already has. */
+  private synchronized boolean tryCommitToRun() {
+    if (!requestArrived && !refused) {
+      requestArrived = true;
+      places.requestArrived(this);
+      account().requestArrived();
+    }
+    return !refused;
+  }
+
+  private synchronized boolean isRefused() {
+    return refused;
+  }
+
+  @Override
+  public void refuseStalledRequest() {
+    refuse(NO_ROOM, false);
+  }
+
+  /** {@code evenIfRunning} is for a stream with no key, one of whose later requests is refused. */
+  private void refuse(String why, boolean evenIfRunning) {
+    synchronized (this) {
+      if (refused || (requestArrived && !evenIfRunning)) {
+        return;
+      }
+      refused = true;
+    }
     if (keyed) {
       ledger.refuseAsOverloaded(this, why);
     } else {
@@ -72,16 +140,9 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
     }
   }
 
-  /** Drops a response that the client has not read. */
-  void cutOff() {
+  @Override
+  public void cutOff() {
     if (closed || !isReady()) {
-      resetStream();
-    }
-  }
-
-  /** Drops an answer that is complete, which leaves a stream of responses alone. */
-  void cutOffIfAnswered() {
-    if (closed) {
       resetStream();
     }
   }
@@ -94,7 +155,7 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
   /** The relay asks for a message once the one before has gone on to the upstream. */
   @Override
   public void request(int messages) {
-    requireNonNull(place).releaseBytes();
+    account().requestPassedOn();
     super.request(messages);
   }
 
@@ -109,7 +170,7 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
   public synchronized void sendHeaders(Metadata headers) {
     if (!closed) {
       answering = true;
-      requireNonNull(place).secure();
+      tryCommitToRun();
       super.sendHeaders(headers);
     }
   }
@@ -122,7 +183,7 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
       } catch (OutOfMemoryError e) {
         OutOfMemory.exitIfCauseOf(e);
       }
-      requireNonNull(account).sent();
+      account().sent();
     }
   }
 
@@ -131,6 +192,10 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
     if (!closed) {
       closed = true;
       super.close(status, trailers);
+      MemoryBudget.Account admitted = account;
+      if (admitted != null) {
+        admitted.sent();
+      }
     }
   }
 }

@@ -8,6 +8,7 @@ import dev.opledger.server.startup.Daemons;
 import io.grpc.Context;
 import io.grpc.Context.CancellableContext;
 import io.grpc.Grpc;
+import io.grpc.InternalMetadata;
 import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
 import io.grpc.ServerCall;
@@ -17,23 +18,21 @@ import io.grpc.ServerStreamTracer;
 import io.grpc.health.v1.HealthGrpc;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import java.net.InetSocketAddress;
-import java.util.List;
+import java.time.Duration;
 import java.util.Optional;
+import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
-import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Bounds the service port's threads, its open calls and the requests and responses that they hold,
- * keyed or not. Thread-safe.
+ * Puts the service port's calls within its limits on threads, open calls and memory. Thread-safe.
  *
  * <p>The engine counts a request once it is whole, but a flood of large ones fills memory while
- * they are all still arriving. So bytes are counted here as the transport reads them, and the call
- * whose bytes overrun the budget is refused. That frees room, so some always finish. A keyed call
- * is submitted only after its last byte, so one that is refused here has run nothing.
+ * they are all still arriving. So the {@link MemoryBudget} is told of bytes as the transport reads
+ * them. A keyed call is submitted only after its last byte, so one refused here has run nothing.
  */
 public final class PortLimits {
   private static final Context.Key<Meter> METER = Context.key("opledger-meter");
@@ -49,23 +48,21 @@ public final class PortLimits {
 
   private static final int MAX_HEALTH_BYTES = 1 << 20;
 
-  /** A response is held twice on the heap, or once off it, and there are two such budgets. */
-  private static final long RESPONSE_BYTES = Runtime.getRuntime().maxMemory() / 8;
+  /** What HTTP/2 adds to the size of each header, for the objects that hold it. */
+  private static final int BYTES_PER_HEADER = 32;
 
-  private static final int MAKE_ROOM_MILLIS = 100;
+  private static final int SWEEP_MILLIS = 100;
 
   /** An unread replay keeps other replays from its caller, and can be asked for again. */
-  private static final int MAX_UNREAD_SECONDS = 60;
+  private static final Duration MAX_UNREAD = Duration.ofMinutes(1);
 
-  private final ScheduledThreadPoolExecutor timers =
-      new ScheduledThreadPoolExecutor(1, Daemons.named("limits"));
   private final ServerSeam ledger;
   private final CallerResolver callers;
-  private final OpenCalls calls;
+  private final OpenCalls<AdmittedCall<?, ?>> calls;
 
   // Apart, so that a keyed response never waits for the slow reader of a stream.
-  private final ResponseBudget keyedResponses;
-  private final ResponseBudget passingResponses;
+  private final MemoryBudget keyedBudget;
+  private final MemoryBudget passingBudget;
 
   /** Takes over the server's executor and flow control. Its handlers must not block. */
   public PortLimits(
@@ -77,16 +74,12 @@ public final class PortLimits {
       int windowBytes) {
     this.ledger = ledger;
     this.callers = callers;
-    this.calls = new OpenCalls(maxCalls, maxBytes);
-    this.keyedResponses =
-        new ResponseBudget(RESPONSE_BYTES, ledger::unstoredBytes, System::nanoTime);
-    this.passingResponses = new ResponseBudget(RESPONSE_BYTES, () -> 0, System::nanoTime);
-    timers.setRemoveOnCancelPolicy(true);
-    for (ResponseBudget budget : List.of(keyedResponses, passingResponses)) {
-      Future<?> unused =
-          timers.scheduleWithFixedDelay(
-              budget::makeRoom, 0, MAKE_ROOM_MILLIS, TimeUnit.MILLISECONDS);
-    }
+    this.calls = new OpenCalls<>(maxCalls);
+    this.keyedBudget = new MemoryBudget(maxBytes, System::nanoTime);
+    this.passingBudget = new MemoryBudget(maxBytes, System::nanoTime);
+    Future<?> unused =
+        Executors.newSingleThreadScheduledExecutor(Daemons.named("limits"))
+            .scheduleWithFixedDelay(this::sweep, 0, SWEEP_MILLIS, TimeUnit.MILLISECONDS);
     server
         .executor(
             new ThreadPoolExecutor(
@@ -115,52 +108,46 @@ public final class PortLimits {
       Metadata headers,
       boolean keyed,
       ServerCallHandler<ReqT, RespT> next) {
-    return admit(calls, call, headers, keyed, next);
+    return admit(calls, keyed ? keyedBudget : passingBudget, call, headers, keyed, next);
   }
 
-  /** The response account of the call in whose context this runs. */
-  public static ResponseBudget.Account account() {
-    return requireNonNull(METER.get().account);
+  /** The account of the call in whose context this runs. */
+  public static MemoryBudget.Account account() {
+    return requireNonNull(METER.get().call).account();
+  }
+
+  /** The memory that headers or trailers take. gRPC's public methods would copy every value. */
+  public static long sizeOf(Metadata metadata) {
+    long bytes = (long) BYTES_PER_HEADER * InternalMetadata.headerCount(metadata);
+    for (byte[] nameOrValue : InternalMetadata.serialize(metadata)) {
+      bytes += nameOrValue.length;
+    }
+    return bytes;
   }
 
   private <ReqT, RespT> ServerCall.Listener<ReqT> admit(
-      OpenCalls places,
+      OpenCalls<AdmittedCall<?, ?>> places,
+      MemoryBudget budget,
       ServerCall<ReqT, RespT> call,
       Metadata headers,
       boolean keyed,
       ServerCallHandler<ReqT, RespT> next) {
     Meter meter = METER.get();
-    String method = call.getMethodDescriptor().getFullMethodName();
-    ResponseBudget responses = keyed ? keyedResponses : passingResponses;
     // Finding the caller can mean checking a signature, so it is done only when room is short.
-    Object caller =
-        places.isBusy() || responses.expectsMuchOf(method) ? callerOf(call, headers) : null;
+    Object caller = places.isBusy() || budget.isBusy() ? callerOf(call, headers) : null;
     AdmittedCall<ReqT, RespT> admitted =
-        new AdmittedCall<>(call, keyed, requireNonNull(meter.stream), ledger);
-    ResponseBudget.Account account = responses.open(method, caller, admitted::cutOff);
-    if (account == null) {
-      admitted.refuse("the server is at its limit of memory for responses");
+        new AdmittedCall<>(call, keyed, requireNonNull(meter.stream), places, ledger);
+    if (!admitted.enter(caller, budget, sizeOf(headers))) {
       return new ServerCall.Listener<>() {};
     }
-    // A call's context is cancelled however the call ends.
-    Context context = Context.current();
-    context.addListener(ended -> account.close(), Runnable::run);
-    OpenCalls.Place place = places.enter(caller, admitted::refuse);
-    if (place == null) {
-      return new ServerCall.Listener<>() {};
-    }
-    context.addListener(ended -> place.leave(), Runnable::run);
-    meter.place = place;
-    meter.account = account;
-    if (keyed) {
-      meter.onLargeAnswer = () -> cutOffLater(admitted, context);
-    }
-    return admitted.start(place, account, headers, next);
+    meter.call = admitted;
+    return admitted.start(headers, next);
   }
 
-  private void cutOffLater(AdmittedCall<?, ?> call, Context context) {
-    Future<?> timer = timers.schedule(call::cutOffIfAnswered, MAX_UNREAD_SECONDS, TimeUnit.SECONDS);
-    context.addListener(ended -> timer.cancel(false), Runnable::run);
+  private void sweep() {
+    keyedBudget.sweep();
+    keyedBudget.cutOffReadersAfter(MAX_UNREAD);
+    passingBudget.sweep();
   }
 
   /** A call that names no caller counts against the host that it came from. */
@@ -177,8 +164,9 @@ public final class PortLimits {
 
   /** Gives probes places of their own, which neither other calls nor watches can use up. */
   private final class HealthCalls implements ServerInterceptor {
-    private final OpenCalls checks = new OpenCalls(MAX_HEALTH_CHECKS, MAX_HEALTH_BYTES);
-    private final OpenCalls watches = new OpenCalls(MAX_HEALTH_WATCHES, MAX_HEALTH_BYTES);
+    private final OpenCalls<AdmittedCall<?, ?>> checks = new OpenCalls<>(MAX_HEALTH_CHECKS);
+    private final OpenCalls<AdmittedCall<?, ?>> watches = new OpenCalls<>(MAX_HEALTH_WATCHES);
+    private final MemoryBudget budget = new MemoryBudget(MAX_HEALTH_BYTES, System::nanoTime);
 
     @Override
     public <ReqT, RespT> ServerCall.Listener<ReqT> interceptCall(
@@ -187,16 +175,14 @@ public final class PortLimits {
       if (!HealthGrpc.SERVICE_NAME.equals(method.getServiceName())) {
         return next.startCall(call, headers);
       }
-      OpenCalls places = method.getType().serverSendsOneMessage() ? checks : watches;
-      return admit(places, call, headers, false, next);
+      boolean check = method.getType().serverSendsOneMessage();
+      return admit(check ? checks : watches, budget, call, headers, false, next);
     }
   }
 
   /** Counts a message's bytes as they arrive, and what it grows by if it is inflated. */
   private static final class Meter extends ServerStreamTracer {
-    private volatile OpenCalls.@Nullable Place place;
-    private volatile ResponseBudget.@Nullable Account account;
-    private volatile @Nullable Runnable onLargeAnswer;
+    private volatile @Nullable AdmittedCall<?, ?> call;
     private volatile @Nullable CancellableContext stream;
     private long wireBytes;
     private long plainBytes;
@@ -218,16 +204,6 @@ public final class PortLimits {
       count(0, read);
     }
 
-    @Override
-    public void outboundMessageSent(int index, long wireSize, long plainSize) {
-      Runnable large = onLargeAnswer;
-      if (large != null
-          && index == 0
-          && Math.max(wireSize, plainSize) > ResponseBudget.SMALL_BYTES) {
-        large.run();
-      }
-    }
-
     private void count(long wire, long plain) {
       long more;
       synchronized (this) {
@@ -236,9 +212,9 @@ public final class PortLimits {
         plainBytes += plain;
         more = Math.max(wireBytes, plainBytes) - before;
       }
-      OpenCalls.Place admitted = place;
+      AdmittedCall<?, ?> admitted = call;
       if (admitted != null && more > 0) {
-        admitted.hold(more);
+        admitted.addRequest(more);
       }
     }
   }

@@ -12,7 +12,7 @@ class SingleSendTest {
 
   @Test
   void aWriteThatMeetsAClosedConnectionIsUnavailableAndNoProof() {
-    SingleSend send = new SingleSend(() -> {});
+    SingleSend send = new SingleSend();
     send.outboundHeaders();
 
     Status status = SingleSend.corrected(CLOSED.withCause(new ClosedChannelException()));
@@ -25,7 +25,7 @@ class SingleSendTest {
   void aCallWhoseHeadersMetTheClosedConnectionWasUnprocessed() {
     Status status = SingleSend.corrected(CLOSED.withCause(new ClosedChannelException()));
 
-    assertThat(new SingleSend(() -> {}).wasUnprocessed(status)).isTrue();
+    assertThat(new SingleSend().wasUnprocessed(status)).isTrue();
   }
 
   @Test

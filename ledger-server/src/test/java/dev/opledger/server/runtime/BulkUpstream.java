@@ -31,6 +31,9 @@ final class BulkUpstream implements AutoCloseable {
   /** With its field's tag and length, this still fits the limits of the ledger and the client. */
   static final int LARGEST = 4 * MIB - 8;
 
+  static final String PADDING = "x".repeat(256 << 10);
+  static final Metadata.Key<String> PADDING_KEY = Headers.ascii("x-padding");
+
   private static final ByteString NOISE = noise();
   private static final ByteString ZEROS = ByteString.copyFrom(new byte[LARGEST]);
 
@@ -41,6 +44,16 @@ final class BulkUpstream implements AutoCloseable {
   volatile CompletableFuture<Boolean> gate = CompletableFuture.completedFuture(true);
 
   volatile boolean compressing;
+
+  /** Where answers carry {@link #PADDING}, or null for nowhere. */
+  volatile Padded padded;
+
+  enum Padded {
+    HEADERS,
+    TRAILERS,
+    STATUS_MESSAGE
+  }
+
   private final Server server;
 
   BulkUpstream() {
@@ -58,12 +71,12 @@ final class BulkUpstream implements AutoCloseable {
         Unchecked.get(
             () ->
                 NettyServerBuilder.forAddress(address)
+                    .maxInboundMetadataSize(MIB)
                     .fallbackHandlerRegistry(anyMethod)
                     .build()
                     .start());
   }
 
-  /** A method of which the proxy has seen no response. */
   static MethodDescriptor<Int32Value, BytesValue> newMethod() {
     return method("shop.Reports/Make" + UUID.randomUUID());
   }
@@ -99,10 +112,21 @@ final class BulkUpstream implements AutoCloseable {
   }
 
   private void answer(ServerCall<Int32Value, BytesValue> call, int bytes) {
+    if (padded == Padded.STATUS_MESSAGE) {
+      call.close(Status.FAILED_PRECONDITION.withDescription(PADDING), new Metadata());
+      return;
+    }
     call.setCompression(compressing ? "gzip" : "identity");
-    call.sendHeaders(new Metadata());
+    call.sendHeaders(paddedIf(padded == Padded.HEADERS, new Metadata()));
     call.sendMessage(BytesValue.of(response(bytes)));
-    call.close(Status.OK, new Metadata());
+    call.close(Status.OK, paddedIf(padded == Padded.TRAILERS, new Metadata()));
+  }
+
+  static Metadata paddedIf(boolean wanted, Metadata metadata) {
+    if (wanted) {
+      metadata.put(PADDING_KEY, PADDING);
+    }
+    return metadata;
   }
 
   private static ByteString noise() {

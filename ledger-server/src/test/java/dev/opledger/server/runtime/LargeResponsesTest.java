@@ -13,13 +13,10 @@ import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Unchecked;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.grpc.internal.wire.Headers;
-import io.grpc.CallOptions;
 import io.grpc.Channel;
-import io.grpc.ClientCall;
 import io.grpc.ManagedChannel;
 import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
-import io.grpc.Status;
 import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -40,6 +37,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIfSystemProperty;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /**
  * Responses that together are larger than the proxy's heap of 256 MB. With {@code
@@ -69,7 +67,7 @@ class LargeResponsesTest {
           .build();
 
   private final MethodDescriptor<Int32Value, BytesValue> method = BulkUpstream.newMethod();
-  private final List<Unread> unread = new ArrayList<>();
+  private final List<UnreadCall> unread = new ArrayList<>();
 
   @AfterEach
   void nothingRanTwiceOrIsLeftForAnOperator() {
@@ -86,7 +84,7 @@ class LargeResponsesTest {
   @ParameterizedTest
   @CsvSource({"256, 1048576, false", "64, 4194296, false", "64, 4194296, true"})
   void everyKeyOfACrowdEndsOk(int clients, int bytes, boolean compressed) throws Exception {
-    // Nothing that the proxy has seen of this method warns it.
+    // This also opens the connections.
     assertThat(call(keyed(newKey()), 1).join().verdict()).isEqualTo("OK");
     upstream.compressing = compressed;
     upstream.gate = new CompletableFuture<>();
@@ -119,6 +117,18 @@ class LargeResponsesTest {
         clients, bytes, compressed, upstream.runs.size() - 1, answers);
   }
 
+  /** Around the sizes at which a response asks for room, or has used up its window. */
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aResponseOfAnySizeArrivesWhole(boolean compressed) {
+    upstream.compressing = compressed;
+    for (int edge : new int[] {16_000, 16_384, 32_768, 65_536, 81_920, 262_144}) {
+      for (int bytes = edge - 12; bytes <= edge; bytes++) {
+        callUntilOk(newKey(), bytes, new HashMap<>());
+      }
+    }
+  }
+
   @Test
   void smallResponsesAreNotLimitedEvenAtTheFirstCall() {
     upstream.gate = new CompletableFuture<>();
@@ -140,7 +150,7 @@ class LargeResponsesTest {
     call(keyed(small), 1).join();
 
     for (int i = 0; i < 96; i++) {
-      Unread reader = new Unread(keyed(large), LARGEST);
+      UnreadCall reader = leaveUnread(keyed(large));
       Waiting.until(reader.begun::isDone);
     }
 
@@ -158,7 +168,7 @@ class LargeResponsesTest {
     String key = newKey();
     call(keyed(key), LARGEST).join();
     for (int i = 0; i < 12; i++) {
-      Waiting.until(new Unread(keyed(key), LARGEST).begun::isDone);
+      Waiting.until(leaveUnread(keyed(key)).begun::isDone);
     }
 
     Map<String, Long> answers = new HashMap<>();
@@ -170,7 +180,7 @@ class LargeResponsesTest {
   void callsThatPassThroughWaitForSlowReadersAndSpareKeyedOnes() {
     upstream.gate = new CompletableFuture<>();
     for (int i = 0; i < 96; i++) {
-      new Unread(keyed(), LARGEST);
+      leaveUnread(keyed());
     }
     Waiting.until(() -> upstream.runs.getOrDefault("null", 0) == unread.size());
     upstream.gate.complete(true);
@@ -214,7 +224,7 @@ class LargeResponsesTest {
   private List<String> answerStalledReadersAtOnce(int readers) {
     upstream.gate = new CompletableFuture<>();
     List<String> keys = Stream.generate(LargeResponsesTest::newKey).limit(readers).toList();
-    keys.forEach(key -> new Unread(keyed(key), LARGEST));
+    keys.forEach(key -> leaveUnread(keyed(key)));
     Waiting.until(() -> upstream.runs.size() == keys.size());
     upstream.gate.complete(true);
     return keys;
@@ -252,29 +262,9 @@ class LargeResponsesTest {
     return UUID.randomUUID().toString();
   }
 
-  /** A call that does not read its response until it is told to. */
-  private final class Unread extends ClientCall.Listener<BytesValue> {
-    final ClientCall<Int32Value, BytesValue> call =
-        fixedWindow.newCall(method, CallOptions.DEFAULT);
-    final CompletableFuture<Boolean> begun = new CompletableFuture<>();
-    final CompletableFuture<String> verdict = new CompletableFuture<>();
-
-    Unread(Metadata headers, int bytes) {
-      unread.add(this);
-      call.start(this, headers);
-      call.sendMessage(Int32Value.of(bytes));
-      call.halfClose();
-    }
-
-    @Override
-    public void onHeaders(Metadata headers) {
-      begun.complete(true);
-    }
-
-    @Override
-    public void onClose(Status status, Metadata trailers) {
-      begun.complete(true);
-      verdict.complete(new Exchange<>(status, null, null, trailers).verdict());
-    }
+  private UnreadCall leaveUnread(Metadata headers) {
+    UnreadCall reader = new UnreadCall(fixedWindow, method, headers, LARGEST);
+    unread.add(reader);
+    return reader;
   }
 }

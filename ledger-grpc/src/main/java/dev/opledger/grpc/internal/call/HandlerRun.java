@@ -38,6 +38,7 @@ final class HandlerRun<ReqT, RespT> implements Submission.Handler {
   private final ServerCallHandler<ReqT, RespT> next;
   private final Context detached = Context.current().fork();
   private final CompletableFuture<Boolean> clientDone = new CompletableFuture<>();
+  private final CompletableFuture<Boolean> ledgerDone = new CompletableFuture<>();
   private volatile @Nullable ReqT request;
   private volatile @Nullable StandIn standIn;
 
@@ -60,6 +61,11 @@ final class HandlerRun<ReqT, RespT> implements Submission.Handler {
   /** The call is answered and no longer counts against the limit on buffered bytes. */
   void dropRequest() {
     request = null;
+  }
+
+  /** The ledger has stored the answer, or has nothing to store. */
+  void onLedgerDone() {
+    ledgerDone.complete(true);
   }
 
   @Override
@@ -210,7 +216,10 @@ final class HandlerRun<ReqT, RespT> implements Submission.Handler {
       } catch (RuntimeException unreadable) {
         attempt.fail(unreadable);
       }
-      Future<?> unused = clientDone.thenRun(() -> deliverLast(() -> listener.onComplete()));
+      // The proxy counts an answer's memory until it hears this, which an outage can delay.
+      CompletableFuture<?> done =
+          policy.terms().upstream() ? CompletableFuture.allOf(clientDone, ledgerDone) : clientDone;
+      Future<?> unused = done.thenRun(() -> deliverLast(() -> listener.onComplete()));
     }
 
     @Override

@@ -252,7 +252,8 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
                 /* executor= */ null,
                 run,
                 /* parent= */ null),
-            delivered);
+            delivered,
+            run::onLedgerDone);
     Timers.then(
         answer,
         given -> {

@@ -13,7 +13,7 @@ import java.nio.ByteBuffer;
 import java.util.HexFormat;
 import org.junit.jupiter.api.Test;
 
-class WatchedSocketsTest {
+class UpstreamSocketsTest {
   private static final int WINDOW_BYTES = 256 << 10;
   private static final int PREFACE_BYTES = 24;
   private static final int INITIAL_WINDOW_BYTES = 65_535;
@@ -37,7 +37,7 @@ class WatchedSocketsTest {
   private static long connectionWindow(int windowBytes) throws IOException {
     try (ServerSocket upstream = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
       ManagedChannel channel =
-          new WatchedSockets(windowBytes, Integer.MAX_VALUE)
+          new UpstreamSockets(windowBytes)
               .applyTo(NettyChannelBuilder.forAddress(upstream.getLocalSocketAddress()))
               .usePlaintext()
               .build();

@@ -1,0 +1,105 @@
+package dev.opledger.server.proxy;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.server.runtime.MemoryBudget;
+import dev.opledger.server.runtime.PortLimits;
+import dev.opledger.server.transport.UpstreamSockets;
+import io.grpc.ClientStreamTracer;
+import io.grpc.Metadata;
+import io.grpc.Status;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Counts an upstream's answer in the {@link MemoryBudget} as it arrives, and stops the upstream
+ * when the budget says so. An answer is heard on the socket's thread.
+ */
+final class AnswerMeter extends ClientStreamTracer {
+  private static final Logger log = LoggerFactory.getLogger(AnswerMeter.class);
+
+  /** With one more frame of 16 KiB this is under half the first window, where gRPC refills it. */
+  private static final int UNASKED_BYTES = 16_000;
+
+  private final MemoryBudget.Account account;
+  private final String method;
+  private final int windowBytes;
+  private volatile UpstreamSockets.@Nullable Stream stream;
+  private volatile @Nullable String encoding;
+
+  // Of the message that is arriving.
+  private long arrivedBytes;
+  private long askedBytes = UNASKED_BYTES;
+
+  AnswerMeter(MemoryBudget.Account account, String method, int windowBytes) {
+    this.account = account;
+    this.method = method;
+    this.windowBytes = windowBytes;
+  }
+
+  /** How the answer's messages are compressed, or null if they are not. */
+  @Nullable String encoding() {
+    return encoding;
+  }
+
+  /** gRPC looks at the headers only after this. */
+  @Override
+  public void inboundHeaders(Metadata headers) {
+    stream = UpstreamSockets.answering();
+    if (!account.hasRoomForHeaders(PortLimits.sizeOf(headers))) {
+      log.warn("Left out the response headers of a call to {}: they do not fit in memory", method);
+      ServerSeam.dropMetadata(headers, name -> !name.equals(Inflation.ENCODING.name()));
+    }
+    encoding = Inflation.postpone(headers);
+    account.addMetadata(PortLimits.sizeOf(headers));
+  }
+
+  /** Asks for room one window ahead. The window grows with the message, to spare short ones. */
+  @Override
+  public void inboundWireSize(long bytes) {
+    arrivedBytes += bytes;
+    if (arrivedBytes > askedBytes) {
+      UpstreamSockets.Stream answer = requireNonNull(stream);
+      int window = (int) Math.min(windowBytes, 4 * arrivedBytes);
+      long more = arrivedBytes + window - askedBytes;
+      askedBytes += more;
+      answer.closeWindow();
+      account.whenRoomFor(more, () -> answer.openWindow(window));
+    }
+  }
+
+  @Override
+  public void inboundMessageRead(int index, long wireBytes, long plainBytes) {
+    // A stream gets its whole window with its second message, or back after a large one.
+    if (index == 1 || askedBytes > UNASKED_BYTES) {
+      requireNonNull(stream).openWindow(windowBytes);
+    }
+    arrivedBytes = 0;
+    askedBytes = UNASKED_BYTES;
+    account.responseArrived(wireBytes);
+  }
+
+  @Override
+  public void inboundTrailers(Metadata trailers) {
+    stream = UpstreamSockets.answering();
+    end(PortLimits.sizeOf(trailers));
+  }
+
+  /** gRPC has taken the status message out of the trailers. */
+  @Override
+  public void streamClosed(Status status) {
+    if (stream != null && status.getDescription() != null) {
+      end(status.getDescription().length());
+    }
+  }
+
+  private void end(long metadataBytes) {
+    UpstreamSockets.Stream answer = requireNonNull(stream);
+    account.addMetadata(metadataBytes);
+    if (account.answerEnded(answer::resumeConnection)) {
+      answer.pauseConnection();
+    }
+  }
+}

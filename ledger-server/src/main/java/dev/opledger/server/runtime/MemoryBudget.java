@@ -1,0 +1,425 @@
+package dev.opledger.server.runtime;
+
+import dev.opledger.grpc.internal.ServerSeam;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.function.LongSupplier;
+import java.util.function.Predicate;
+import java.util.function.ToLongFunction;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Counts the bytes that calls hold, as they arrive: headers, request, response and trailers. It
+ * knows no protocol. Thread-safe, and runs no callback under its lock.
+ *
+ * <p>Before a call's effect, what does not fit is refused: a request once requests hold the limit,
+ * and any new call once everything holds twice the limit or a long queue of responses waits. After
+ * the effect it waits at the upstream: over the limit, responses are read one at a time and oldest
+ * first, as earlier ones are stored and sent. Trailers cannot be held back one call at a time, so
+ * the upstream's connection is paused while finished answers hold twice the limit. Clients that
+ * stall make way for all of these.
+ *
+ * <p>A call that holds at most {@link #FREE_BYTES} is not counted. The limit on calls bounds those.
+ */
+public final class MemoryBudget {
+  public static final int FREE_BYTES = 16 << 10;
+
+  /** A waiting response holds little, but must be read before its call's timeout. */
+  private static final int MAX_QUEUE = 64;
+
+  private static final Duration REQUEST_PATIENCE = Duration.ofSeconds(1);
+  private static final Duration READER_PATIENCE = Duration.ofSeconds(10);
+  private static final Duration READER_PATIENCE_IF_LATE = Duration.ofMillis(200);
+
+  /** A response that has stopped halfway must not keep the others from being read. */
+  private static final Duration TURN_PATIENCE = Duration.ofSeconds(1);
+
+  /** How the budget ends a call whose client has stalled. */
+  interface Client {
+    /** Refuses the call, unless its request has just arrived whole. */
+    void refuseStalledRequest();
+
+    /** Drops what the client has not read. */
+    void cutOff();
+  }
+
+  private enum ClientState {
+    SENDING,
+    WAITING,
+    READING,
+    GONE
+  }
+
+  private final long limit;
+  private final LongSupplier nanoClock;
+  private final ServerSeam.Shares requests;
+  private final ServerSeam.Shares everything;
+  private final ServerSeam.Shares arrivingResponses = new ServerSeam.Shares(MAX_QUEUE);
+
+  /** Oldest first. */
+  private final Set<Account> accounts = new LinkedHashSet<>();
+
+  private final List<Runnable> pausedConnections = new ArrayList<>();
+
+  /** The one response that is being read although the limit is reached. */
+  private @Nullable Account turn;
+
+  private boolean refusedSinceSweep;
+
+  MemoryBudget(long limit, LongSupplier nanoClock) {
+    this.limit = limit;
+    this.nanoClock = nanoClock;
+    this.requests = new ServerSeam.Shares(limit);
+    this.everything = new ServerSeam.Shares(2 * limit);
+  }
+
+  /** Whether it has begun to matter who is calling. */
+  synchronized boolean isBusy() {
+    return everything.total() >= limit / 2;
+  }
+
+  /** Returns null if a new call must be refused. */
+  @Nullable Account open(@Nullable Object caller, long headerBytes, Client client) {
+    Account account = new Account(caller, headerBytes, client);
+    synchronized (this) {
+      boolean longQueue = everything.total() > limit && !arrivingResponses.fits(caller, 1);
+      if (longQueue || !pausedConnections.isEmpty() || !everything.fits(caller, 1)) {
+        refusedSinceSweep = true;
+        return null;
+      }
+      accounts.add(account);
+    }
+    if (account.tryAddRequest(0)) {
+      return account;
+    }
+    account.clientGone();
+    return null;
+  }
+
+  /** Ends the calls of stalled clients if others need their room. Call it a few times a second. */
+  void sweep() {
+    List<Account> readers = List.of();
+    List<Runnable> resumed;
+    boolean needed;
+    synchronized (this) {
+      resumed = resumable();
+      needed = refusedSinceSweep || accounts.stream().anyMatch(Account::isHeldUp);
+      refusedSinceSweep = false;
+      if (needed) {
+        readers = readersToCutOff();
+      }
+    }
+    resumed.forEach(Runnable::run);
+    readers.forEach(reader -> reader.client.cutOff());
+    if (needed) {
+      refuseStalledRequests();
+    }
+  }
+
+  /** Cuts off every client that has left an answer unread for this long, needed or not. */
+  void cutOffReadersAfter(Duration patience) {
+    stalled(ClientState.READING, patience).forEach(reader -> reader.client.cutOff());
+  }
+
+  private void refuseStalledRequests() {
+    for (Account sender : stalled(ClientState.SENDING, REQUEST_PATIENCE)) {
+      if (sender.counted > 0) {
+        sender.client.refuseStalledRequest();
+      }
+    }
+  }
+
+  /**
+   * Readers may keep half of the limit for as long as they like. They are hurried only if a call is
+   * late and they hold the whole limit, since otherwise it waits for the database and not for them.
+   */
+  private List<Account> readersToCutOff() {
+    long unread = sum(each -> each.state == ClientState.READING, Account::answerBytes);
+    boolean hurry = unread > limit && accounts.stream().anyMatch(Account::isLate);
+    List<Account> readers = new ArrayList<>();
+    for (Account reader :
+        stalled(ClientState.READING, hurry ? READER_PATIENCE_IF_LATE : READER_PATIENCE)) {
+      if (unread > limit / 2 && reader.counted > 0) {
+        unread -= reader.answerBytes();
+        readers.add(reader);
+      }
+    }
+    return readers;
+  }
+
+  private synchronized List<Account> stalled(ClientState state, Duration patience) {
+    return accounts.stream()
+        .filter(each -> each.state == state && hasPassed(patience, each.clientNanos))
+        .toList();
+  }
+
+  /** Takes the connections and the responses that may go on. */
+  private List<Runnable> resumable() {
+    List<Runnable> resumed = new ArrayList<>();
+    if (!pausedConnections.isEmpty() && !mustPause()) {
+      resumed.addAll(pausedConnections);
+      pausedConnections.clear();
+    }
+    if (turn != null
+        && (!turn.arriving || !turn.canArrive() || hasPassed(TURN_PATIENCE, turn.resumedNanos))) {
+      turn = null;
+    }
+    if (turn == null && everything.total() > limit) {
+      turn = nextTurn();
+    }
+    for (Account each : accounts) {
+      if (each.resume != null && (each == turn || everything.total() <= limit)) {
+        resumed.add(each.resume);
+        each.resume = null;
+        each.resumedNanos = nanoClock.getAsLong();
+      }
+    }
+    return resumed;
+  }
+
+  /**
+   * Responses that are still arriving are left out of the sum, or they would wait for each other. A
+   * late one gets twice the room, since it becomes an unknown if it is not read by its timeout.
+   */
+  private @Nullable Account nextTurn() {
+    long whole = sum(each -> !each.arriving, Account::answerBytes);
+    return accounts.stream()
+        .filter(each -> each.resume != null && each.canArrive())
+        .findFirst()
+        .filter(
+            next -> whole + Math.min(next.counted, limit / 2) <= (next.isLate() ? 2 : 1) * limit)
+        .orElse(null);
+  }
+
+  /** Counts only what can be freed while the connection is paused. */
+  private boolean mustPause() {
+    return everything.total() > 2 * limit
+        && sum(each -> each.ended, Account::answerBytes) > 2 * limit;
+  }
+
+  private long sum(Predicate<Account> which, ToLongFunction<Account> bytes) {
+    return accounts.stream().filter(each -> each.counted > 0).filter(which).mapToLong(bytes).sum();
+  }
+
+  private boolean hasPassed(Duration time, long sinceNanos) {
+    return nanoClock.getAsLong() - sinceNanos > time.toNanos();
+  }
+
+  /** What one call holds. It closes once both its client and its work are done with it. */
+  public final class Account {
+    private final @Nullable Object caller;
+    private final Client client;
+    private final long headerBytes;
+    private long requestBytes;
+    private long metadataBytes;
+    private long responseBytes;
+
+    // What the two shares have been told.
+    private long countedRequest;
+    private volatile long counted;
+
+    private ClientState state = ClientState.SENDING;
+    private long clientNanos = nanoClock.getAsLong();
+
+    /** Null unless its work has started and is not done. */
+    private @Nullable Duration lateAfter;
+
+    private long startNanos;
+    private boolean arriving;
+    private boolean ended;
+
+    /** Null unless its response waits for room. */
+    private @Nullable Runnable resume;
+
+    private long resumedNanos;
+
+    private Account(@Nullable Object caller, long headerBytes, Client client) {
+      this.caller = caller;
+      this.headerBytes = headerBytes;
+      this.client = client;
+    }
+
+    /** Counts more of the request. False if it does not fit, even without stalled requests. */
+    boolean tryAddRequest(long bytes) {
+      if (addRequestIfItFits(bytes)) {
+        return true;
+      }
+      refuseStalledRequests();
+      return addRequestIfItFits(bytes);
+    }
+
+    private boolean addRequestIfItFits(long bytes) {
+      synchronized (MemoryBudget.this) {
+        long more = overFree(headerBytes + requestBytes + bytes) - countedRequest;
+        clientNanos = state == ClientState.SENDING ? nanoClock.getAsLong() : clientNanos;
+        if (more > 0 && countedRequest < requests.total() && !requests.fits(caller, more)) {
+          return false;
+        }
+        requestBytes += bytes;
+        recount();
+        return true;
+      }
+    }
+
+    /** The request has arrived whole, so the call no longer makes way for others. */
+    void requestArrived() {
+      change(() -> state = state == ClientState.SENDING ? ClientState.WAITING : state);
+    }
+
+    /** The request has left this process. Its headers have not. */
+    void requestPassedOn() {
+      change(() -> requestBytes = 0);
+    }
+
+    /** Keeps the account open until {@link #workDone}, even if its client goes. */
+    public void workStarted(Duration timeout) {
+      change(
+          () -> {
+            accounts.add(this);
+            startNanos = nanoClock.getAsLong();
+            lateAfter = timeout.dividedBy(3);
+          });
+    }
+
+    public void workDone() {
+      change(() -> lateAfter = null);
+    }
+
+    /**
+     * Whether response headers may be kept until the rest of their answer comes. They cannot wait
+     * at the upstream: on a paused connection that rest would never come, and free them.
+     */
+    public boolean hasRoomForHeaders(long bytes) {
+      if (bytes <= FREE_BYTES) {
+        return true;
+      }
+      synchronized (MemoryBudget.this) {
+        return sum(each -> !each.ended, each -> each.metadataBytes) < 2 * limit;
+      }
+    }
+
+    /** Counts response headers, trailers or a status message, which are in memory already. */
+    public void addMetadata(long bytes) {
+      change(() -> metadataBytes += bytes);
+    }
+
+    /** Counts the next part of a response, and runs {@code read} once that may be read. */
+    public void whenRoomFor(long bytes, Runnable read) {
+      change(
+          () -> {
+            responseBytes += bytes;
+            setArriving(true);
+            resume = read;
+          });
+    }
+
+    /** A response is whole, and takes the place of its parts and of the response before it. */
+    public void responseArrived(long bytes) {
+      change(
+          () -> {
+            responseBytes = bytes;
+            setArriving(false);
+            resume = null;
+          });
+    }
+
+    /**
+     * The upstream has sent all of its answer. Returns true if its connection must be paused until
+     * {@code unpause} runs, which may be at once and on any thread.
+     */
+    public boolean answerEnded(Runnable unpause) {
+      synchronized (MemoryBudget.this) {
+        ended = true;
+        boolean pause = mustPause();
+        if (pause) {
+          pausedConnections.add(unpause);
+        }
+        return pause;
+      }
+    }
+
+    /** A response, or the end of the answer, is now the client's to read. */
+    void sent() {
+      change(
+          () -> {
+            state = state == ClientState.GONE ? state : ClientState.READING;
+            clientNanos = nanoClock.getAsLong();
+          });
+    }
+
+    /** The last response has left this process. */
+    public void responsePassedOn() {
+      change(
+          () -> {
+            state = state == ClientState.READING ? ClientState.WAITING : state;
+            responseBytes = 0;
+          });
+    }
+
+    void clientGone() {
+      change(() -> state = ClientState.GONE);
+    }
+
+    /** Nothing waits while the total is within the limit, so most changes look no further. */
+    private void change(Runnable change) {
+      List<Runnable> resumed = List.of();
+      synchronized (MemoryBudget.this) {
+        boolean wasOver = everything.total() > limit && counted > 0;
+        change.run();
+        recount();
+        if (wasOver || (resume != null && everything.total() > limit)) {
+          resumed = resumable();
+        } else if (resume != null) {
+          resumed = List.of(resume);
+          resume = null;
+        }
+      }
+      resumed.forEach(Runnable::run);
+    }
+
+    private void recount() {
+      boolean closed = state == ClientState.GONE && lateAfter == null;
+      if (closed) {
+        accounts.remove(this);
+        setArriving(false);
+        resume = null;
+      }
+      long request = closed ? 0 : overFree(headerBytes + requestBytes);
+      // A request over the limit passes if it is alone, and must not shut out small calls.
+      long all = closed ? 0 : Math.min(request, limit) + overFree(answerBytes());
+      requests.add(caller, request - countedRequest);
+      everything.add(caller, all - counted);
+      countedRequest = request;
+      counted = all;
+    }
+
+    private void setArriving(boolean now) {
+      arrivingResponses.add(caller, (now ? 1 : 0) - (arriving ? 1 : 0));
+      arriving = now;
+    }
+
+    private long answerBytes() {
+      return metadataBytes + responseBytes;
+    }
+
+    /** One that has ended needs no more from the connection: it only has to be inflated. */
+    private boolean canArrive() {
+      return ended || pausedConnections.isEmpty();
+    }
+
+    private boolean isHeldUp() {
+      return resume != null || (lateAfter != null && !canArrive());
+    }
+
+    private boolean isLate() {
+      return isHeldUp() && lateAfter != null && hasPassed(lateAfter, startNanos);
+    }
+  }
+
+  private static long overFree(long bytes) {
+    return bytes > FREE_BYTES ? bytes : 0;
+  }
+}

@@ -1,0 +1,196 @@
+package dev.opledger.server.runtime;
+
+import static dev.opledger.fixtures.Exchange.keyed;
+import static dev.opledger.server.runtime.BulkUpstream.PADDING;
+import static dev.opledger.server.runtime.BulkUpstream.PADDING_KEY;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.google.protobuf.BytesValue;
+import com.google.protobuf.Int32Value;
+import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.ServerProcess;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Waiting;
+import dev.opledger.server.runtime.BulkUpstream.Padded;
+import io.grpc.ManagedChannel;
+import io.grpc.Metadata;
+import io.grpc.MethodDescriptor;
+import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** 900 calls with 256 KiB of metadata each, which flow control does not hold back, in 256 MB. */
+@Tag(Slow.TAG)
+class LargeMetadataTest {
+  private static final int CALLS = 900;
+  private static final int OUTAGE_MILLIS = 3_000;
+
+  @AutoClose private final TestDatabase database = TestDatabase.create();
+  @AutoClose private final Relay link = Relay.to(database.port());
+  @AutoClose private final BulkUpstream upstream = new BulkUpstream();
+  private final MethodDescriptor<Int32Value, BytesValue> method = BulkUpstream.newMethod();
+  private ServerProcess proxy;
+  private ManagedChannel channel;
+
+  @AfterEach
+  void nothingRanTwiceOrIsLeftForAnOperator() {
+    try (ServerProcess running = proxy) {
+      assertThat(running.output()).doesNotContain("out of memory");
+      assertThat(upstream.runs.values()).allMatch(runs -> runs == 1);
+      String settled = "SELECT count(*) FROM opledger.operation WHERE outcome IS NOT NULL";
+      Waiting.until(() -> database.queryLong(settled) == upstream.runs.size());
+    } finally {
+      channel.shutdownNow();
+    }
+  }
+
+  /** The compressed responses must also wait to be inflated while the connection is paused. */
+  @ParameterizedTest
+  @CsvSource({
+    "TRAILERS, 1, false, OK",
+    "TRAILERS, 100000, true, OK",
+    "STATUS_MESSAGE, 1, false, FAILED_PRECONDITION"
+  })
+  void answersDuringAnOutageAllArriveWhole(
+      Padded padded, int bytes, boolean compressed, String verdict) throws InterruptedException {
+    upstream.compressing = compressed;
+
+    assertThat(answerDuringAnOutage(padded, bytes)).isEqualTo(Map.of(verdict + " padded", 900L));
+  }
+
+  @Test
+  void headersThatDoNotFitAreLeftOutOfAnswersThatStayTrue() throws InterruptedException {
+    Map<String, Long> answers = answerDuringAnOutage(Padded.HEADERS, 1);
+
+    assertThat(answers.keySet()).isSubsetOf("OK padded", "OK");
+    assertThat(answers.get("OK padded")).as("twice the budget").isGreaterThanOrEqualTo(256);
+    assertThat(proxy.output()).contains("Left out the response headers");
+  }
+
+  @Test
+  void anAnswerCountsUntilItIsStoredThoughItsClientHasIt() {
+    start("--max-buffered-bytes=100KiB", "--db-timeout=2s");
+    upstream.padded = Padded.TRAILERS;
+    upstream.gate = new CompletableFuture<>();
+    CompletableFuture<String> first = call(keyed("first"), 1);
+    Waiting.until(() -> upstream.runs.size() == 1);
+    link.blackHole();
+    upstream.gate.complete(true);
+    assertThat(first.join()).isEqualTo("OK padded");
+
+    // One call could be refused only because it came before the first had given back its room.
+    for (int n = 0; n < 20; n++) {
+      assertThat(call(keyed("second"), 1).join()).isEqualTo("OVERLOADED");
+    }
+    link.heal();
+    Waiting.until(() -> call(keyed("second"), 1).join().equals("OK padded"));
+  }
+
+  @Test
+  void requestHeadersThatDoNotFitAreRefusedBeforeTheyRun() {
+    start("--max-header-bytes=300KiB", "--db-timeout=30s");
+    upstream.gate = new CompletableFuture<>();
+    List<CompletableFuture<String>> calls =
+        IntStream.range(0, CALLS)
+            .mapToObj(n -> call(BulkUpstream.paddedIf(true, keyed("key-" + n)), 1))
+            .toList();
+    Waiting.until(
+        () -> calls.stream().filter(each -> each.isDone()).count() + upstream.runs.size() >= CALLS);
+    upstream.gate.complete(true);
+
+    assertThat(Load.count(calls))
+        .containsOnlyKeys("OK", "OVERLOADED")
+        .containsEntry("OK", (long) upstream.runs.size());
+  }
+
+  @Test
+  void replaysThatNobodyReadsAreRefusedForTheirTrailers() {
+    start("--max-stored-metadata-bytes=300KiB");
+    upstream.padded = Padded.TRAILERS;
+    // Small, but over the window, so that the trailers wait behind it.
+    int bytes = 8 << 10;
+    assertThat(call(keyed("stored"), bytes).join()).isEqualTo("OK padded");
+    channel.shutdownNow();
+    channel = channelWithWindow(1 << 10);
+
+    List<UnreadCall> replays = new ArrayList<>();
+    for (int n = 0; n < CALLS; n++) {
+      replays.add(new UnreadCall(channel, method, keyed("stored"), bytes));
+      replays.get(n).begun.join();
+    }
+    replays.forEach(replay -> replay.call.request(1));
+
+    assertThat(Load.count(replays.stream().map(replay -> replay.verdict).toList()))
+        .containsOnlyKeys("OK", "OVERLOADED");
+    Waiting.until(() -> call(keyed("stored"), bytes).join().equals("OK padded"));
+  }
+
+  /** Every call has run before the first is answered, so it is too late to refuse any. */
+  private Map<String, Long> answerDuringAnOutage(Padded padded, int bytes)
+      throws InterruptedException {
+    start("--db-timeout=30s");
+    upstream.padded = padded;
+    upstream.gate = new CompletableFuture<>();
+    List<CompletableFuture<String>> calls =
+        IntStream.range(0, CALLS).mapToObj(n -> call(keyed("key-" + n), bytes)).toList();
+    Waiting.until(() -> upstream.runs.size() == CALLS);
+
+    link.blackHole();
+    upstream.gate.complete(true);
+    Thread.sleep(OUTAGE_MILLIS);
+    link.heal();
+    return Load.count(calls);
+  }
+
+  private void start(String... flags) {
+    Stream<String> always =
+        Stream.of(
+            "serve",
+            "--db=" + database.atPort(link.port()).url(),
+            "--upstream=" + upstream.address(),
+            "--caller=single",
+            "--lease=60s");
+    proxy =
+        ServerProcess.builder(Stream.concat(always, Stream.of(flags)).toArray(String[]::new))
+            .heap("256m")
+            .start();
+    channel = channelWithWindow(BulkUpstream.MIB);
+  }
+
+  private ManagedChannel channelWithWindow(int bytes) {
+    return NettyChannelBuilder.forAddress("127.0.0.1", proxy.port())
+        .usePlaintext()
+        .flowControlWindow(bytes)
+        .maxInboundMetadataSize(BulkUpstream.MIB)
+        .build();
+  }
+
+  /** Gives the verdict, and says whether the padding came with it. */
+  private CompletableFuture<String> call(Metadata headers, int bytes) {
+    return Exchange.send(channel, method, headers, Int32Value.of(bytes))
+        .thenApply(
+            answer -> {
+              if (answer.status().isOk()) {
+                assertThat(answer.message().getValue()).isEqualTo(upstream.response(bytes));
+              }
+              boolean padded =
+                  PADDING.equals(answer.status().getDescription())
+                      || PADDING.equals(answer.trailers().get(PADDING_KEY))
+                      || (answer.headers() != null
+                          && PADDING.equals(answer.headers().get(PADDING_KEY)));
+              return answer.verdict() + (padded ? " padded" : "");
+            });
+  }
+}

@@ -1,0 +1,234 @@
+package dev.opledger.server.runtime;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.time.Duration;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+
+/** The budget's rules, on a clock that the test moves. */
+class MemoryBudgetTest {
+  private static final int MIB = 1 << 20;
+  private static final int LIMIT = 32 * MIB;
+  private static final Duration TIMEOUT = Duration.ofSeconds(60);
+
+  private long nanos;
+  private final MemoryBudget budget = new MemoryBudget(LIMIT, () -> nanos);
+
+  @Test
+  void requestsOverTheLimitAreRefusedButSmallOnesNever() {
+    assertThat(new Call("ann").account.tryAddRequest(LIMIT)).isTrue();
+
+    assertThat(new Call("ann").account.tryAddRequest(MIB)).isFalse();
+    assertThat(new Call("ann", MIB).account).as("a call with large headers").isNull();
+    assertThat(new Call("ann").account.tryAddRequest(MemoryBudget.FREE_BYTES)).isTrue();
+    assertThat(new Call("bob").account.tryAddRequest(MIB)).isTrue();
+  }
+
+  @Test
+  void aLoneRequestOfAnySizePassesAndLeavesSmallCallsIn() {
+    assertThat(new Call("ann").account.tryAddRequest(4 * LIMIT)).isTrue();
+
+    assertThat(new Call("ann").account).isNotNull();
+  }
+
+  @Test
+  void overTheLimitResponsesAreReadOneAtATimeAndOldestFirst() {
+    Call older = running();
+    Call younger = running();
+    Call whole = running().answer(LIMIT);
+    younger.ask(LIMIT);
+    older.ask(LIMIT);
+    assertThat(List.of(older.reads, younger.reads)).containsExactly(0, 0);
+
+    whole.finish();
+    older.ask(MIB);
+    assertThat(List.of(older.reads, younger.reads)).containsExactly(2, 0);
+
+    older.account.responseArrived(MIB);
+    assertThat(younger.reads).isOne();
+  }
+
+  @Test
+  void aResponseThatStopsHalfwayLosesItsTurn() {
+    running().ask(2 * LIMIT - 2 * MIB);
+    Call next = running().ask(MIB);
+    assertThat(next.reads).isZero();
+
+    pass(Duration.ofMillis(1_001));
+    assertThat(next.reads).isOne();
+  }
+
+  @Test
+  void anAnswerCountsUntilItsClientAndItsWorkAreBothDone() {
+    Call next = running();
+    Call unstored = running().answer(LIMIT);
+    next.ask(MIB);
+
+    unstored.account.clientGone();
+    assertThat(next.reads).isZero();
+    unstored.account.workDone();
+    assertThat(next.reads).isOne();
+  }
+
+  @Test
+  void aResponseThatIsLateGetsTwiceTheRoom() {
+    running().answer(LIMIT);
+    Call waiting = running().ask(MIB);
+
+    pass(Duration.ofSeconds(19));
+    assertThat(waiting.reads).isZero();
+    pass(Duration.ofSeconds(2));
+    assertThat(waiting.reads).isOne();
+  }
+
+  @Test
+  void aLongQueueRefusesNewCallsButNotAnotherCallers() {
+    running().answer(LIMIT);
+    Stream.generate(this::running).limit(64).toList().forEach(call -> call.ask(64 << 10));
+
+    assertThat(new Call("ann").account).isNull();
+    assertThat(new Call("bob").account).isNotNull();
+  }
+
+  @Test
+  void finishedAnswersPauseTheConnectionUntilSomeAreGone() {
+    Call first = running();
+    Call second = running();
+    assertThat(first.endWithTrailers(2 * LIMIT).paused).isFalse();
+    assertThat(second.endWithTrailers(MIB).paused).isTrue();
+    assertThat(new Call("bob").account).isNull();
+
+    first.finish();
+    assertThat(second.paused).isFalse();
+    assertThat(new Call("bob").account).isNotNull();
+  }
+
+  /** Only the connection can bring what would free them. */
+  @Test
+  void unfinishedAnswersNeverPauseTheConnection() {
+    Call small = running();
+    running().answer(3 * LIMIT);
+
+    assertThat(small.endWithTrailers(100).paused).isFalse();
+  }
+
+  @Test
+  void aResponseThatNeedsThePausedConnectionGivesItsTurnToOneThatDoesNot() {
+    Call halfRead = running();
+    Call compressed = running();
+    halfRead.ask(2 * LIMIT);
+    compressed.ask(MIB).endWithTrailers(2 * LIMIT);
+    assertThat(List.of(compressed.paused, compressed.reads)).containsExactly(true, 0);
+
+    pass(Duration.ZERO);
+    assertThat(compressed.reads).isOne();
+  }
+
+  @Test
+  void readersAreCutOffAfterTenSecondsOnlyIfOthersWaitAndOnlyDownToHalf() {
+    List<Call> readers = Stream.generate(() -> unread(LIMIT / 4)).limit(4).toList();
+    pass(Duration.ofSeconds(30));
+    assertThat(readers).noneMatch(reader -> reader.cutOff);
+
+    Call waiting = running().ask(MIB);
+    pass(Duration.ZERO);
+    assertThat(readers)
+        .extracting(reader -> reader.cutOff)
+        .containsExactly(true, true, false, false);
+    assertThat(waiting.reads).isOne();
+  }
+
+  @Test
+  void readersAreHurriedOnceAResponseIsLate() {
+    assertThat(cutsOffAFreshReaderAfter(Duration.ofSeconds(21), LIMIT + MIB)).isTrue();
+  }
+
+  @Test
+  void readersAreNotHurriedBeforeThat() {
+    assertThat(cutsOffAFreshReaderAfter(Duration.ofSeconds(19), LIMIT + MIB)).isFalse();
+  }
+
+  @Test
+  void readersAreNotHurriedForAWaitThatIsMostlyTheDatabases() {
+    assertThat(cutsOffAFreshReaderAfter(Duration.ofSeconds(21), LIMIT - MIB)).isFalse();
+  }
+
+  /** Twice the limit is held while a response waits, and then a part of it is sent. */
+  private boolean cutsOffAFreshReaderAfter(Duration wait, int unreadBytes) {
+    Call waiting = running();
+    Call reader = running().answer(unreadBytes);
+    running().answer(2 * LIMIT - unreadBytes);
+    waiting.ask(MIB);
+    pass(wait);
+    reader.account.sent();
+    pass(Duration.ofMillis(201));
+    return reader.cutOff;
+  }
+
+  private void pass(Duration time) {
+    nanos += time.toNanos();
+    budget.sweep();
+  }
+
+  private Call running() {
+    Call call = new Call("ann");
+    call.account.requestArrived();
+    call.account.workStarted(TIMEOUT);
+    return call;
+  }
+
+  private Call unread(int bytes) {
+    Call call = running().answer(bytes);
+    call.account.sent();
+    return call;
+  }
+
+  private final class Call implements MemoryBudget.Client {
+    final MemoryBudget.Account account;
+    int reads;
+    boolean paused;
+    boolean cutOff;
+
+    Call(String caller) {
+      this(caller, 0);
+    }
+
+    Call(String caller, int headerBytes) {
+      account = budget.open(caller, headerBytes, this);
+    }
+
+    Call ask(int bytes) {
+      account.whenRoomFor(bytes, () -> reads++);
+      return this;
+    }
+
+    Call answer(int bytes) {
+      account.responseArrived(bytes);
+      return this;
+    }
+
+    Call endWithTrailers(int bytes) {
+      account.addMetadata(bytes);
+      paused = account.answerEnded(() -> paused = false);
+      return this;
+    }
+
+    void finish() {
+      account.clientGone();
+      account.workDone();
+    }
+
+    @Override
+    public void refuseStalledRequest() {
+      finish();
+    }
+
+    @Override
+    public void cutOff() {
+      cutOff = true;
+      finish();
+    }
+  }
+}
