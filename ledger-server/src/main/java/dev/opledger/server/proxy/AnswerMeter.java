@@ -27,7 +27,6 @@ final class AnswerMeter extends ClientStreamTracer {
   private final String method;
   private final int windowBytes;
   private volatile UpstreamSockets.@Nullable Stream stream;
-  private volatile @Nullable String encoding;
 
   // Of the message that is arriving.
   private long arrivedBytes;
@@ -39,20 +38,15 @@ final class AnswerMeter extends ClientStreamTracer {
     this.windowBytes = windowBytes;
   }
 
-  /** How the answer's messages are compressed, or null if they are not. */
-  @Nullable String encoding() {
-    return encoding;
-  }
-
   /** gRPC looks at the headers only after this. */
   @Override
   public void inboundHeaders(Metadata headers) {
     stream = UpstreamSockets.answering();
     if (!account.hasRoomForHeaders(PortLimits.sizeOf(headers))) {
       log.warn("Left out the response headers of a call to {}: they do not fit in memory", method);
-      ServerSeam.dropMetadata(headers, name -> !name.equals(Inflation.ENCODING.name()));
+      ServerSeam.dropMetadata(headers, name -> !name.equals(InflatingListener.ENCODING.name()));
     }
-    encoding = Inflation.postpone(headers);
+    InflatingListener.postpone(headers);
     account.addMetadata(PortLimits.sizeOf(headers));
   }
 

@@ -12,10 +12,12 @@ import org.jspecify.annotations.Nullable;
 
 /** One message of any type, and whether its sender compressed it. */
 final class RawMessage {
+  static final Status CORRUPT = Status.INTERNAL.withDescription("Corrupt compressed message");
+
   private static final Marshaller REQUESTS = new RequestMarshaller();
   private static final Marshaller RESPONSES = new Marshaller();
 
-  /** A response is still compressed until it has passed through {@link Inflation}. */
+  /** A response is still compressed until it has passed through {@link InflatingListener}. */
   final byte[] bytes;
 
   final boolean compressed;
@@ -62,10 +64,7 @@ final class RawMessage {
         in.readNBytes(bytes, 0, bytes.length);
         return new RawMessage(bytes, false, null);
       } catch (IOException e) {
-        throw Status.INTERNAL
-            .withDescription("Corrupt compressed message")
-            .withCause(e)
-            .asRuntimeException();
+        throw CORRUPT.withCause(e).asRuntimeException();
       }
     }
   }

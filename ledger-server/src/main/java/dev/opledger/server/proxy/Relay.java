@@ -1,7 +1,7 @@
 package dev.opledger.server.proxy;
 
-import static dev.opledger.server.proxy.Inflation.ENCODING;
-import static dev.opledger.server.proxy.Inflation.GZIP;
+import static dev.opledger.server.proxy.InflatingListener.ENCODING;
+import static dev.opledger.server.proxy.InflatingListener.GZIP;
 
 import dev.opledger.grpc.internal.ServerSeam;
 import dev.opledger.server.runtime.MemoryBudget;

@@ -93,7 +93,7 @@ final class Upstream implements AutoCloseable {
         .decompressorRegistry(
             DecompressorRegistry.getDefaultInstance()
                 .with(new Deflate(), /* advertised= */ false)
-                .with(Inflation.POSTPONED, /* advertised= */ false))
+                .with(InflatingListener.POSTPONED, /* advertised= */ false))
         .maxInboundMessageSize(settings.limits().relayedBytes())
         .maxInboundMetadataSize(MAX_ANSWER_METADATA_BYTES)
         .executor(callbacks);

@@ -130,13 +130,8 @@ final class UpstreamCall {
     private boolean writing = true;
     private @Nullable Future<?> waitLimit;
 
-    // gRPC can report the end of the call while its last response waits for room to be inflated.
-    private int inflating;
-    private @Nullable Runnable closeWhenInflated;
-    private volatile @Nullable Status unreadable;
-
     void start() {
-      call.start(this, headers);
+      call.start(new InflatingListener(this, call, account, target), headers);
       call.request(1);
       // A keyed call that waited to leave until its timeout would be taken for an unknown.
       Deadline deadline = context.getDeadline();
@@ -191,64 +186,16 @@ final class UpstreamCall {
       synchronized (UpstreamCall.this) {
         stopKeeping();
       }
-      String encoding = meter.encoding();
-      if (encoding != null) {
-        received.discardAll(Inflation.ENCODING);
-        received.put(Inflation.ENCODING, encoding);
-      }
       listener.onHeaders(received);
     }
 
     @Override
     public void onMessage(RawMessage response) {
-      if (!response.compressed) {
-        listener.onMessage(response);
-        return;
-      }
-      synchronized (this) {
-        inflating++;
-      }
-      int maxBytes = target.limits().relayedBytes();
-      new Inflation(account, target.callbacks, maxBytes, this::onInflated, this::onUnreadable)
-          .start(response.bytes, Inflation.GZIP.equals(meter.encoding()));
-    }
-
-    private void onInflated(byte[] response) {
-      account.responseArrived(response.length);
-      listener.onMessage(RawMessage.inflated(response));
-      endInflating();
-    }
-
-    private void onUnreadable(Status why) {
-      unreadable = why;
-      account.responseArrived(0);
-      call.cancel("a response could not be inflated", null);
-      endInflating();
-    }
-
-    private void endInflating() {
-      Runnable close;
-      synchronized (this) {
-        close = --inflating == 0 ? closeWhenInflated : null;
-      }
-      if (close != null) {
-        close.run();
-      }
+      listener.onMessage(response);
     }
 
     @Override
-    public void onClose(Status status, Metadata trailers) {
-      synchronized (this) {
-        if (inflating > 0) {
-          closeWhenInflated = () -> onClose(status, trailers);
-          return;
-        }
-      }
-      Status failure = unreadable;
-      close(failure == null ? status : failure, failure == null ? trailers : new Metadata());
-    }
-
-    private void close(Status given, Metadata trailers) {
+    public void onClose(Status given, Metadata trailers) {
       OutOfMemory.exitIfCauseOf(given.getCause());
       Status status = SingleSend.corrected(given);
       synchronized (UpstreamCall.this) {

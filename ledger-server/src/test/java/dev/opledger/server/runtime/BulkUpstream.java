@@ -32,6 +32,10 @@ final class BulkUpstream implements AutoCloseable {
   static final int LARGEST = 4 * MIB - 8;
 
   static final String PADDING = "x".repeat(256 << 10);
+
+  /** Twice as long, since a proxy holds a status message once and a trailer twice. */
+  static final String LONG_MESSAGE = PADDING.repeat(2);
+
   static final Metadata.Key<String> PADDING_KEY = Headers.ascii("x-padding");
 
   private static final ByteString NOISE = noise();
@@ -113,7 +117,7 @@ final class BulkUpstream implements AutoCloseable {
 
   private void answer(ServerCall<Int32Value, BytesValue> call, int bytes) {
     if (padded == Padded.STATUS_MESSAGE) {
-      call.close(Status.FAILED_PRECONDITION.withDescription(PADDING), new Metadata());
+      call.close(Status.FAILED_PRECONDITION.withDescription(LONG_MESSAGE), new Metadata());
       return;
     }
     call.setCompression(compressing ? "gzip" : "identity");

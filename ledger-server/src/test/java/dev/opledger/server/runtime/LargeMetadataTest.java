@@ -186,7 +186,7 @@ class LargeMetadataTest {
                 assertThat(answer.message().getValue()).isEqualTo(upstream.response(bytes));
               }
               boolean padded =
-                  PADDING.equals(answer.status().getDescription())
+                  BulkUpstream.LONG_MESSAGE.equals(answer.status().getDescription())
                       || PADDING.equals(answer.trailers().get(PADDING_KEY))
                       || (answer.headers() != null
                           && PADDING.equals(answer.headers().get(PADDING_KEY)));
