@@ -35,6 +35,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Which endings on the wire prove that a call had no effect. Only those let it be sent again. */
 @Tag(Slow.TAG)
@@ -249,6 +250,22 @@ class ProofTest {
     assertThat(pay(channel, key).message()).isEqualTo(ORDER);
     assertThat(upstream.orders).hasValue(1);
     assertThat(pay(channel, keyed()).message()).isEqualTo(ORDER);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"gzip", "deflate"})
+  void aResponseThatCannotBeInflatedIsUnknownThoughItsStatusIsOk(String encoding) {
+    upstream.ending =
+        stream -> {
+          stream.begin(encoding);
+          stream.data(new byte[] {1, 0, 0, 0, 3, 7, 7, 7});
+          stream.answer("grpc-status", "0");
+        };
+
+    assertThat(pay(channel, key).verdict()).isEqualTo("COMPLETION_UNKNOWN");
+    assertThat(pay(channel, key).verdict()).isEqualTo("COMPLETION_UNKNOWN");
+    assertThat(upstream.orders).hasValue(1);
+    assertThat(pay(channel, keyed()).verdict()).isEqualTo("INTERNAL");
   }
 
   @Test
