@@ -181,11 +181,11 @@ public final class MemoryBudget {
   }
 
   /**
-   * Responses that are still arriving are left out of the sum, or they would wait for each other. A
-   * late one gets twice the room, since it becomes an unknown if it is not read by its timeout.
+   * Counts only answers that can leave without that turn, or they would wait for each other. A late
+   * response gets twice the room, since it becomes an unknown if it is not read by its timeout.
    */
   private @Nullable Account nextTurn() {
-    long whole = sum(each -> !each.arriving, Account::answerBytes);
+    long whole = sum(each -> !each.arriving && each.canArrive(), Account::answerBytes);
     return accounts.stream()
         .filter(each -> each.resume != null && each.canArrive())
         .findFirst()

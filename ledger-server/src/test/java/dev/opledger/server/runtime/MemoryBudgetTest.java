@@ -118,7 +118,9 @@ class MemoryBudgetTest {
   void aResponseThatNeedsThePausedConnectionGivesItsTurnToOneThatDoesNot() {
     Call halfRead = running();
     Call compressed = running();
+    Call withoutTrailers = running();
     halfRead.ask(2 * LIMIT);
+    withoutTrailers.answer(LIMIT);
     compressed.ask(MIB).endWithTrailers(2 * LIMIT);
     assertThat(List.of(compressed.paused, compressed.reads)).containsExactly(true, 0);
 
