@@ -25,7 +25,7 @@ import org.postgresql.jdbc.PgConnection;
  * supplier may never return. So each opening has a thread of its own, which is given up after a
  * while.
  */
-public final class OwnConnections extends UnpooledSource {
+public final class OwnConnections extends SimpleSource {
   private static final int MAX_OPENINGS = 64;
   private static final int TIMEOUTS_PER_OPENING = 3;
   private static final Duration MIN_OPENING_TIME = Duration.ofSeconds(3);

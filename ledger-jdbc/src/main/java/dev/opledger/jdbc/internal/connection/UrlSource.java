@@ -21,7 +21,7 @@ import org.postgresql.Driver;
  * leaves the next no time. This class gives the driver one host at a time, each with a time limit
  * of its own, and begins with the one that last served, so that a silent host is waited for once.
  */
-public final class UrlSource extends UnpooledSource {
+public final class UrlSource extends SimpleSource {
   /** A login is several round trips and a slow hash, however short the other limits are. */
   private static final int MIN_LOGIN_SECONDS = 5;
 

@@ -6,21 +6,20 @@ import dev.opledger.internal.report.Metrics;
 import dev.opledger.internal.store.Transaction;
 import dev.opledger.jdbc.internal.connection.Committer;
 import dev.opledger.jdbc.internal.connection.Dialect;
+import dev.opledger.jdbc.internal.connection.SimpleSource;
 import dev.opledger.jdbc.internal.handler.TimeLimit.SessionLimits;
 import dev.opledger.jdbc.internal.schema.Schema;
-import java.io.PrintWriter;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.sql.SQLFeatureNotSupportedException;
 import java.time.Duration;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
-import java.util.logging.Logger;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 
 /** Hands out the one connection of the {@code TRANSACTIONAL} attempt bound to the thread. */
-public final class TransactionalDataSource implements DataSource {
+public final class TransactionalDataSource extends SimpleSource {
   private static final String OUTCOME = "SELECT ${schema}.commit_attempt(?, ?, ?, ?, ?, ?, ?, ?)";
 
   final DataSource application;
@@ -87,43 +86,5 @@ public final class TransactionalDataSource implements DataSource {
   @Override
   public Connection getConnection(String user, String password) throws SQLException {
     throw new SQLFeatureNotSupportedException("an attempt has one connection, with one user");
-  }
-
-  @Override
-  public @Nullable PrintWriter getLogWriter() {
-    return null;
-  }
-
-  @Override
-  public void setLogWriter(@Nullable PrintWriter out) throws SQLException {
-    throw new SQLFeatureNotSupportedException();
-  }
-
-  @Override
-  public int getLoginTimeout() {
-    return 0;
-  }
-
-  @Override
-  public void setLoginTimeout(int seconds) throws SQLException {
-    throw new SQLFeatureNotSupportedException();
-  }
-
-  @Override
-  public Logger getParentLogger() throws SQLFeatureNotSupportedException {
-    throw new SQLFeatureNotSupportedException();
-  }
-
-  @Override
-  public <T> T unwrap(Class<T> type) throws SQLException {
-    if (!isWrapperFor(type)) {
-      throw new SQLException("not a wrapper for " + type.getName());
-    }
-    return type.cast(this);
-  }
-
-  @Override
-  public boolean isWrapperFor(Class<?> type) {
-    return type.isInstance(this);
   }
 }

@@ -8,11 +8,11 @@ import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A source of new connections for a pool to draw on. It keeps time limits of its own, so the login
+ * A data source that only hands out connections. It keeps time limits of its own, so the login
  * timeout that a pool sets goes nowhere. Given a URL instead, HikariCP would set {@code
  * DriverManager}'s, for the whole JVM.
  */
-abstract class UnpooledSource implements DataSource {
+public abstract class SimpleSource implements DataSource {
   /** How long a closing pool waits for a connection that is still being opened. */
   private volatile int loginTimeoutSeconds;
 
