@@ -87,7 +87,7 @@ public final class LedgerOptions {
       paramLabel = "SIZE",
       defaultValue = "32MiB",
       converter = Quantities.Bytes.class,
-      description = "How many bytes of requests and answers calls may hold; more get OVERLOADED.")
+      description = "How many request bytes those calls may hold; more get OVERLOADED.")
   public int maxBufferedBytes;
 
   /** Throws {@link IllegalArgumentException} for a value that is out of range. */

@@ -1,5 +1,6 @@
 package dev.opledger.server.proxy;
 
+import static java.nio.charset.StandardCharsets.US_ASCII;
 import static java.util.Objects.requireNonNull;
 
 import dev.opledger.grpc.internal.ServerSeam;
@@ -7,8 +8,11 @@ import dev.opledger.server.runtime.MemoryBudget;
 import dev.opledger.server.runtime.PortLimits;
 import dev.opledger.server.transport.UpstreamSockets;
 import io.grpc.ClientStreamTracer;
+import io.grpc.InternalMetadata;
 import io.grpc.Metadata;
 import io.grpc.Status;
+import java.util.HashSet;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -22,6 +26,8 @@ final class AnswerMeter extends ClientStreamTracer {
 
   /** With one more frame of 16 KiB this is under half the first window, where gRPC refills it. */
   private static final int UNASKED_BYTES = 16_000;
+
+  private static final int LONG_HEADER_BYTES = 1 << 10;
 
   private final MemoryBudget.Account account;
   private final String method;
@@ -43,8 +49,8 @@ final class AnswerMeter extends ClientStreamTracer {
   public void inboundHeaders(Metadata headers) {
     stream = UpstreamSockets.answering();
     if (!account.hasRoomForHeaders(PortLimits.sizeOf(headers))) {
-      log.warn("Left out the response headers of a call to {}: they do not fit in memory", method);
-      ServerSeam.dropMetadata(headers, name -> !name.equals(InflatingListener.ENCODING.name()));
+      log.warn("Left out the long response headers of a call to {}: memory is short", method);
+      ServerSeam.dropMetadata(headers, longHeaders(headers)::contains);
     }
     InflatingListener.postpone(headers);
     account.addMetadata(PortLimits.sizeOf(headers));
@@ -87,6 +93,17 @@ final class AnswerMeter extends ClientStreamTracer {
     if (stream != null && status.getDescription() != null) {
       end(status.getDescription().length());
     }
+  }
+
+  private static Set<String> longHeaders(Metadata headers) {
+    Set<String> names = new HashSet<>();
+    byte[][] namesAndValues = InternalMetadata.serialize(headers);
+    for (int i = 0; i < namesAndValues.length; i += 2) {
+      if (namesAndValues[i + 1].length > LONG_HEADER_BYTES) {
+        names.add(new String(namesAndValues[i], US_ASCII));
+      }
+    }
+    return names;
   }
 
   private void end(long metadataBytes) {

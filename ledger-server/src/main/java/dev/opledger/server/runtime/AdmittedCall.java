@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
 final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, RespT>
     implements MemoryBudget.Client {
   private static final String NO_ROOM =
-      "the server is at its limit of buffered bytes (--max-buffered-bytes)";
+      "the server is at its limit of buffered bytes (--max-buffered-bytes for requests, -Xmx for answers)";
 
   private final ServerSeam ledger;
   private final CancellableContext stream;
@@ -48,7 +48,8 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
 
   /** Takes a place and an account for as long as the client is there. False if it is refused. */
   boolean enter(@Nullable Object caller, MemoryBudget budget, long headerBytes) {
-    MemoryBudget.Account opened = budget.open(caller, headerBytes, this);
+    MemoryBudget.Account opened =
+        budget.open(getMethodDescriptor().getFullMethodName(), caller, headerBytes, this);
     if (opened == null) {
       refuse(NO_ROOM, false);
       return false;

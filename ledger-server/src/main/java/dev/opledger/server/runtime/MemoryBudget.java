@@ -15,20 +15,17 @@ import org.jspecify.annotations.Nullable;
  * Counts the bytes that calls hold, as they arrive: headers, request, response and trailers. It
  * knows no protocol. Thread-safe, and runs no callback under its lock.
  *
- * <p>Before a call's effect, what does not fit is refused: a request once requests hold the limit,
- * and any new call once everything holds twice the limit or a long queue of responses waits. After
- * the effect it waits at the upstream: over the limit, responses are read one at a time and oldest
- * first, as earlier ones are stored and sent. Trailers cannot be held back one call at a time, so
- * the upstream's connection is paused while finished answers hold twice the limit. Clients that
- * stall make way for all of these.
+ * <p>Before a call's effect, what does not fit is refused. That is a request over the limit for
+ * requests, or a call whose answer would pass the limit for answers if it is like its method's
+ * recent ones. After the effect nothing is refused. Answers may then take twice their limit, and
+ * beyond that they wait at the upstream. Clients that stall make way for calls that need their
+ * room.
  *
- * <p>A call that holds at most {@link #FREE_BYTES} is not counted. The limit on calls bounds those.
+ * <p>A request or an answer of at most {@link #FREE_BYTES} is not counted. The limit on calls
+ * bounds those.
  */
 public final class MemoryBudget {
   public static final int FREE_BYTES = 16 << 10;
-
-  /** A waiting response holds little, but must be read before its call's timeout. */
-  private static final int MAX_QUEUE = 64;
 
   private static final Duration REQUEST_PATIENCE = Duration.ofSeconds(1);
   private static final Duration READER_PATIENCE = Duration.ofSeconds(10);
@@ -53,11 +50,19 @@ public final class MemoryBudget {
     GONE
   }
 
+  /** The limit for answers. */
   private final long limit;
+
   private final LongSupplier nanoClock;
   private final ServerSeam.Shares requests;
-  private final ServerSeam.Shares everything;
-  private final ServerSeam.Shares arrivingResponses = new ServerSeam.Shares(MAX_QUEUE);
+
+  /** Each answer's bytes, or what it is expected to come to if that is more. */
+  private final ServerSeam.Shares answers;
+
+  private final AnswerSizes sizes = new AnswerSizes();
+
+  /** The bytes of answers that have arrived, or may now. */
+  private long held;
 
   /** Oldest first. */
   private final Set<Account> accounts = new LinkedHashSet<>();
@@ -69,34 +74,38 @@ public final class MemoryBudget {
 
   private boolean refusedSinceSweep;
 
-  MemoryBudget(long limit, LongSupplier nanoClock) {
-    this.limit = limit;
+  MemoryBudget(long requestLimit, long answerLimit, LongSupplier nanoClock) {
+    this.limit = answerLimit;
     this.nanoClock = nanoClock;
-    this.requests = new ServerSeam.Shares(limit);
-    this.everything = new ServerSeam.Shares(2 * limit);
+    this.requests = new ServerSeam.Shares(requestLimit);
+    this.answers = new ServerSeam.Shares(answerLimit);
   }
 
   /** Whether it has begun to matter who is calling. */
   synchronized boolean isBusy() {
-    return everything.total() >= limit / 2;
+    return requests.isHalfFull() || answers.isHalfFull();
   }
 
   /** Returns null if a new call must be refused. */
-  @Nullable Account open(@Nullable Object caller, long headerBytes, Client client) {
-    Account account = new Account(caller, headerBytes, client);
-    synchronized (this) {
-      boolean longQueue = everything.total() > limit && !arrivingResponses.fits(caller, 1);
-      if (longQueue || !pausedConnections.isEmpty() || !everything.fits(caller, 1)) {
-        refusedSinceSweep = true;
-        return null;
-      }
-      accounts.add(account);
-    }
-    if (account.tryAddRequest(0)) {
+  @Nullable Account open(String method, @Nullable Object caller, long headerBytes, Client client) {
+    Account account = new Account(method, caller, headerBytes, client);
+    if (account.tryAddRequest(0) && tryAdmit(account)) {
       return account;
     }
     account.clientGone();
     return null;
+  }
+
+  private synchronized boolean tryAdmit(Account account) {
+    long expected = overFree(sizes.of(account.method));
+    if (!pausedConnections.isEmpty() || (expected > 0 && !answers.fits(account.caller, expected))) {
+      refusedSinceSweep = true;
+      return false;
+    }
+    accounts.add(account);
+    account.expected = expected;
+    account.recount();
+    return true;
   }
 
   /** Ends the calls of stalled clients if others need their room. Call it a few times a second. */
@@ -126,7 +135,7 @@ public final class MemoryBudget {
 
   private void refuseStalledRequests() {
     for (Account sender : stalled(ClientState.SENDING, REQUEST_PATIENCE)) {
-      if (sender.counted > 0) {
+      if (sender.countedRequest > 0 || sender.expected > 0) {
         sender.client.refuseStalledRequest();
       }
     }
@@ -167,11 +176,11 @@ public final class MemoryBudget {
         && (!turn.arriving || !turn.canArrive() || hasPassed(TURN_PATIENCE, turn.resumedNanos))) {
       turn = null;
     }
-    if (turn == null && everything.total() > limit) {
+    if (turn == null && held > limit) {
       turn = nextTurn();
     }
     for (Account each : accounts) {
-      if (each.resume != null && (each == turn || everything.total() <= limit)) {
+      if (each.resume != null && (each == turn || held <= limit)) {
         resumed.add(each.resume);
         each.resume = null;
         each.resumedNanos = nanoClock.getAsLong();
@@ -180,24 +189,19 @@ public final class MemoryBudget {
     return resumed;
   }
 
-  /**
-   * Counts only answers that can leave without that turn, or they would wait for each other. A late
-   * response gets twice the room, since it becomes an unknown if it is not read by its timeout.
-   */
+  /** Counts only answers that can leave without that turn, or they would wait for each other. */
   private @Nullable Account nextTurn() {
     long whole = sum(each -> !each.arriving && each.canArrive(), Account::answerBytes);
     return accounts.stream()
         .filter(each -> each.resume != null && each.canArrive())
         .findFirst()
-        .filter(
-            next -> whole + Math.min(next.counted, limit / 2) <= (next.isLate() ? 2 : 1) * limit)
+        .filter(next -> whole + Math.min(next.counted, limit / 2) <= 2 * limit)
         .orElse(null);
   }
 
   /** Counts only what can be freed while the connection is paused. */
   private boolean mustPause() {
-    return everything.total() > 2 * limit
-        && sum(each -> each.ended, Account::answerBytes) > 2 * limit;
+    return held > 2 * limit && sum(each -> each.ended, Account::answerBytes) > 2 * limit;
   }
 
   private long sum(Predicate<Account> which, ToLongFunction<Account> bytes) {
@@ -210,6 +214,7 @@ public final class MemoryBudget {
 
   /** What one call holds. It closes once both its client and its work are done with it. */
   public final class Account {
+    private final String method;
     private final @Nullable Object caller;
     private final Client client;
     private final long headerBytes;
@@ -217,9 +222,14 @@ public final class MemoryBudget {
     private long metadataBytes;
     private long responseBytes;
 
-    // What the two shares have been told.
-    private long countedRequest;
-    private volatile long counted;
+    /** Room that is kept for its answer until a response has arrived. */
+    private volatile long expected;
+
+    // What the budget and the method's average have been told.
+    private volatile long countedRequest;
+    private long countedShare;
+    private long counted;
+    private long averagedBytes;
 
     private ClientState state = ClientState.SENDING;
     private long clientNanos = nanoClock.getAsLong();
@@ -236,7 +246,8 @@ public final class MemoryBudget {
 
     private long resumedNanos;
 
-    private Account(@Nullable Object caller, long headerBytes, Client client) {
+    private Account(String method, @Nullable Object caller, long headerBytes, Client client) {
+      this.method = method;
       this.caller = caller;
       this.headerBytes = headerBytes;
       this.client = client;
@@ -297,7 +308,7 @@ public final class MemoryBudget {
         return true;
       }
       synchronized (MemoryBudget.this) {
-        return sum(each -> !each.ended, each -> each.metadataBytes) < 2 * limit;
+        return sum(each -> !each.ended, each -> each.metadataBytes) < 3 * limit;
       }
     }
 
@@ -311,7 +322,8 @@ public final class MemoryBudget {
       change(
           () -> {
             responseBytes += bytes;
-            setArriving(true);
+            arriving = true;
+            expected = Math.max(expected, overFree(sizes.of(method)));
             resume = read;
           });
     }
@@ -321,8 +333,10 @@ public final class MemoryBudget {
       change(
           () -> {
             responseBytes = bytes;
-            setArriving(false);
+            arriving = false;
             resume = null;
+            expected = 0;
+            addToAverage();
           });
     }
 
@@ -333,6 +347,10 @@ public final class MemoryBudget {
     public boolean answerEnded(Runnable unpause) {
       synchronized (MemoryBudget.this) {
         ended = true;
+        // A run of short errors says nothing about the answers that will follow it.
+        if (counted > 0) {
+          addToAverage();
+        }
         boolean pause = mustPause();
         if (pause) {
           pausedConnections.add(unpause);
@@ -367,10 +385,10 @@ public final class MemoryBudget {
     private void change(Runnable change) {
       List<Runnable> resumed = List.of();
       synchronized (MemoryBudget.this) {
-        boolean wasOver = everything.total() > limit && counted > 0;
+        boolean wasOver = held > limit && counted > 0;
         change.run();
         recount();
-        if (wasOver || (resume != null && everything.total() > limit)) {
+        if (wasOver || (resume != null && held > limit)) {
           resumed = resumable();
         } else if (resume != null) {
           resumed = List.of(resume);
@@ -384,21 +402,25 @@ public final class MemoryBudget {
       boolean closed = state == ClientState.GONE && lateAfter == null;
       if (closed) {
         accounts.remove(this);
-        setArriving(false);
+        arriving = false;
         resume = null;
       }
       long request = closed ? 0 : overFree(headerBytes + requestBytes);
-      // A request over the limit passes if it is alone, and must not shut out small calls.
-      long all = closed ? 0 : Math.min(request, limit) + overFree(answerBytes());
+      long answer = closed ? 0 : overFree(answerBytes());
+      long share = closed ? 0 : Math.max(answer, expected);
       requests.add(caller, request - countedRequest);
-      everything.add(caller, all - counted);
+      answers.add(caller, share - countedShare);
+      held += answer - counted;
       countedRequest = request;
-      counted = all;
+      countedShare = share;
+      counted = answer;
     }
 
-    private void setArriving(boolean now) {
-      arrivingResponses.add(caller, (now ? 1 : 0) - (arriving ? 1 : 0));
-      arriving = now;
+    private void addToAverage() {
+      if (!arriving && answerBytes() > averagedBytes) {
+        sizes.grew(method, averagedBytes, answerBytes());
+        averagedBytes = answerBytes();
+      }
     }
 
     private long answerBytes() {

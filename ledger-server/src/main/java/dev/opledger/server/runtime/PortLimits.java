@@ -43,6 +43,8 @@ public final class PortLimits {
   /** A call that waits for a thread holds up to a window of bytes that nobody has counted. */
   private static final int MAX_WAITING_TASKS = 256;
 
+  private static final long ANSWER_BYTES = Runtime.getRuntime().maxMemory() / 8;
+
   private static final int MAX_HEALTH_CHECKS = 128;
   private static final int MAX_HEALTH_WATCHES = 1024;
 
@@ -75,8 +77,8 @@ public final class PortLimits {
     this.ledger = ledger;
     this.callers = callers;
     this.calls = new OpenCalls<>(maxCalls);
-    this.keyedBudget = new MemoryBudget(maxBytes, System::nanoTime);
-    this.passingBudget = new MemoryBudget(maxBytes, System::nanoTime);
+    this.keyedBudget = new MemoryBudget(maxBytes, ANSWER_BYTES, System::nanoTime);
+    this.passingBudget = new MemoryBudget(maxBytes, ANSWER_BYTES, System::nanoTime);
     Future<?> unused =
         Executors.newSingleThreadScheduledExecutor(Daemons.named("limits"))
             .scheduleWithFixedDelay(this::sweep, 0, SWEEP_MILLIS, TimeUnit.MILLISECONDS);
@@ -166,7 +168,8 @@ public final class PortLimits {
   private final class HealthCalls implements ServerInterceptor {
     private final OpenCalls<AdmittedCall<?, ?>> checks = new OpenCalls<>(MAX_HEALTH_CHECKS);
     private final OpenCalls<AdmittedCall<?, ?>> watches = new OpenCalls<>(MAX_HEALTH_WATCHES);
-    private final MemoryBudget budget = new MemoryBudget(MAX_HEALTH_BYTES, System::nanoTime);
+    private final MemoryBudget budget =
+        new MemoryBudget(MAX_HEALTH_BYTES, MAX_HEALTH_BYTES, System::nanoTime);
 
     @Override
     public <ReqT, RespT> ServerCall.Listener<ReqT> interceptCall(

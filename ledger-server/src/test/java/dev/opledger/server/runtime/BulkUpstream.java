@@ -38,6 +38,8 @@ final class BulkUpstream implements AutoCloseable {
 
   static final Metadata.Key<String> PADDING_KEY = Headers.ascii("x-padding");
 
+  static final Metadata.Key<String> RECEIPT = Headers.ascii("x-receipt");
+
   private static final ByteString NOISE = noise();
   private static final ByteString ZEROS = ByteString.copyFrom(new byte[LARGEST]);
 
@@ -121,7 +123,9 @@ final class BulkUpstream implements AutoCloseable {
       return;
     }
     call.setCompression(compressing ? "gzip" : "identity");
-    call.sendHeaders(paddedIf(padded == Padded.HEADERS, new Metadata()));
+    Metadata headers = new Metadata();
+    headers.put(RECEIPT, "1");
+    call.sendHeaders(paddedIf(padded == Padded.HEADERS, headers));
     call.sendMessage(BytesValue.of(response(bytes)));
     call.close(Status.OK, paddedIf(padded == Padded.TRAILERS, new Metadata()));
   }

@@ -75,27 +75,51 @@ class LargeMetadataTest {
     Map<String, Long> answers = answerDuringAnOutage(Padded.HEADERS, 1);
 
     assertThat(answers.keySet()).isSubsetOf("OK padded", "OK");
-    assertThat(answers.get("OK padded")).as("twice the budget").isGreaterThanOrEqualTo(256);
-    assertThat(proxy.output()).contains("Left out the response headers");
+    assertThat(answers.get("OK padded")).as("three times the limit").isGreaterThanOrEqualTo(360);
+    assertThat(proxy.output()).contains("Left out the long response headers");
   }
 
   @Test
   void anAnswerCountsUntilItIsStoredThoughItsClientHasIt() {
-    start("--max-buffered-bytes=100KiB", "--db-timeout=2s");
+    start("--db-timeout=2s");
     upstream.padded = Padded.TRAILERS;
     upstream.gate = new CompletableFuture<>();
-    CompletableFuture<String> first = call(keyed("first"), 1);
-    Waiting.until(() -> upstream.runs.size() == 1);
+    List<CompletableFuture<String>> calls =
+        IntStream.range(0, 160).mapToObj(n -> call(keyed("key-" + n), 1)).toList();
+    Waiting.until(() -> upstream.runs.size() == calls.size());
     link.blackHole();
     upstream.gate.complete(true);
-    assertThat(first.join()).isEqualTo("OK padded");
+    assertThat(Load.count(calls)).containsOnlyKeys("OK padded");
 
-    // One call could be refused only because it came before the first had given back its room.
+    // One call could be refused only because it came before the others had given back their room.
     for (int n = 0; n < 20; n++) {
-      assertThat(call(keyed("second"), 1).join()).isEqualTo("OVERLOADED");
+      assertThat(call(keyed("later"), 1).join()).isEqualTo("OVERLOADED");
     }
     link.heal();
-    Waiting.until(() -> call(keyed("second"), 1).join().equals("OK padded"));
+    Waiting.until(() -> call(keyed("later"), 1).join().equals("OK padded"));
+  }
+
+  /** A response that had to wait for the others to be stored would become an unknown. */
+  @Test
+  void outageThatOutlastsTheTimeoutLosesNoAnswerOfAMethodThatHasBeenSeen() {
+    start("--db-timeout=2s", "--timeout=15s");
+    for (int n = 0; n < 20; n++) {
+      assertThat(call(keyed("earlier-" + n), BulkUpstream.MIB).join()).isEqualTo("OK");
+    }
+    upstream.gate = new CompletableFuture<>();
+    List<CompletableFuture<String>> calls =
+        IntStream.range(0, 128).mapToObj(n -> call(keyed("key-" + n), BulkUpstream.MIB)).toList();
+    Waiting.until(
+        () ->
+            calls.stream().filter(each -> each.isDone()).count() + upstream.runs.size()
+                >= 20 + 128);
+
+    link.blackHole();
+    upstream.gate.complete(true);
+    Map<String, Long> answers = Load.count(calls);
+    link.heal();
+
+    assertThat(answers).containsOnlyKeys("OK", "OVERLOADED");
   }
 
   @Test
@@ -184,6 +208,7 @@ class LargeMetadataTest {
             answer -> {
               if (answer.status().isOk()) {
                 assertThat(answer.message().getValue()).isEqualTo(upstream.response(bytes));
+                assertThat(answer.headers().get(BulkUpstream.RECEIPT)).isEqualTo("1");
               }
               boolean padded =
                   BulkUpstream.LONG_MESSAGE.equals(answer.status().getDescription())

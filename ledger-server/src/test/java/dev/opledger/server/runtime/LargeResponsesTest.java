@@ -194,7 +194,7 @@ class LargeResponsesTest {
 
   @Test
   void readersThatHaveStalledMakeWayAndTheirOutcomesAreKept() {
-    List<String> keys = answerStalledReadersAtOnce(12);
+    List<String> keys = answerStalledReadersAtOnce(20);
 
     assertThat(
             Exchange.send(channel, BulkUpstream.newMethod(), keyed(newKey()), Int32Value.of(1))

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import java.time.Duration;
 import java.util.List;
+import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
@@ -14,7 +15,9 @@ class MemoryBudgetTest {
   private static final Duration TIMEOUT = Duration.ofSeconds(60);
 
   private long nanos;
-  private final MemoryBudget budget = new MemoryBudget(LIMIT, () -> nanos);
+  private int methods;
+  private String method = "a.B/C";
+  private final MemoryBudget budget = new MemoryBudget(LIMIT, LIMIT, () -> nanos);
 
   @Test
   void requestsOverTheLimitAreRefusedButSmallOnesNever() {
@@ -37,7 +40,7 @@ class MemoryBudgetTest {
   void overTheLimitResponsesAreReadOneAtATimeAndOldestFirst() {
     Call older = running();
     Call younger = running();
-    Call whole = running().answer(LIMIT);
+    Call whole = running().answer(2 * LIMIT);
     younger.ask(LIMIT);
     older.ask(LIMIT);
     assertThat(List.of(older.reads, younger.reads)).containsExactly(0, 0);
@@ -63,7 +66,7 @@ class MemoryBudgetTest {
   @Test
   void anAnswerCountsUntilItsClientAndItsWorkAreBothDone() {
     Call next = running();
-    Call unstored = running().answer(LIMIT);
+    Call unstored = running().answer(2 * LIMIT);
     next.ask(MIB);
 
     unstored.account.clientGone();
@@ -73,23 +76,47 @@ class MemoryBudgetTest {
   }
 
   @Test
-  void aResponseThatIsLateGetsTwiceTheRoom() {
-    running().answer(LIMIT);
-    Call waiting = running().ask(MIB);
+  void callsAreRefusedOnceTheirLikelyAnswersFillTheLimitButOtherCallersAndMethodsAreNot() {
+    answerRecently(call -> call.answer(MIB));
 
-    pass(Duration.ofSeconds(19));
-    assertThat(waiting.reads).isZero();
-    pass(Duration.ofSeconds(2));
-    assertThat(waiting.reads).isOne();
+    assertThat(admitted()).isEqualTo(32);
+    assertThat(new Call("bob").account).isNotNull();
+    method = "a.B/Small";
+    assertThat(new Call("ann").account).isNotNull();
   }
 
   @Test
-  void aLongQueueRefusesNewCallsButNotAnotherCallers() {
-    running().answer(LIMIT);
-    Stream.generate(this::running).limit(64).toList().forEach(call -> call.ask(64 << 10));
+  void anAnswerThatGrowsByInflatingOrByTrailersCountsOnce() {
+    answerRecently(call -> call.answer(1000).answer(MIB).endWithTrailers(MIB));
 
-    assertThat(new Call("ann").account).isNull();
-    assertThat(new Call("bob").account).isNotNull();
+    assertThat(admitted()).isEqualTo(16);
+  }
+
+  @Test
+  void shortErrorsDoNotMakeItForgetButShortResponsesDo() {
+    answerRecently(call -> call.answer(MIB));
+    answerRecently(call -> call.endWithTrailers(100));
+    assertThat(admitted()).isEqualTo(32);
+
+    answerRecently(call -> call.answer(100));
+    assertThat(admitted()).isEqualTo(1000);
+  }
+
+  private void answerRecently(UnaryOperator<Call> answer) {
+    for (int i = 0; i < 100; i++) {
+      answer.apply(new Call("ann")).finish();
+    }
+  }
+
+  /** How many of 1,000 calls at once are let in. */
+  private int admitted() {
+    List<Call> calls =
+        Stream.generate(() -> new Call("ann"))
+            .limit(1000)
+            .filter(call -> call.account != null)
+            .toList();
+    calls.forEach(Call::finish);
+    return calls.size();
   }
 
   @Test
@@ -130,7 +157,7 @@ class MemoryBudgetTest {
 
   @Test
   void readersAreCutOffAfterTenSecondsOnlyIfOthersWaitAndOnlyDownToHalf() {
-    List<Call> readers = Stream.generate(() -> unread(LIMIT / 4)).limit(4).toList();
+    List<Call> readers = Stream.generate(() -> unread(LIMIT / 2)).limit(4).toList();
     pass(Duration.ofSeconds(30));
     assertThat(readers).noneMatch(reader -> reader.cutOff);
 
@@ -138,7 +165,7 @@ class MemoryBudgetTest {
     pass(Duration.ZERO);
     assertThat(readers)
         .extracting(reader -> reader.cutOff)
-        .containsExactly(true, true, false, false);
+        .containsExactly(true, true, true, false);
     assertThat(waiting.reads).isOne();
   }
 
@@ -175,6 +202,8 @@ class MemoryBudgetTest {
   }
 
   private Call running() {
+    // A method of its own, so that nothing is expected of it.
+    method = "a.B/M" + ++methods;
     Call call = new Call("ann");
     call.account.requestArrived();
     call.account.workStarted(TIMEOUT);
@@ -198,7 +227,7 @@ class MemoryBudgetTest {
     }
 
     Call(String caller, int headerBytes) {
-      account = budget.open(caller, headerBytes, this);
+      account = budget.open(method, caller, headerBytes, this);
     }
 
     Call ask(int bytes) {
