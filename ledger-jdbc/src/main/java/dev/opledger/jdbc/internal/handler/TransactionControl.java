@@ -4,7 +4,6 @@ import java.sql.SQLException;
 import java.util.List;
 import java.util.regex.Pattern;
 import org.postgresql.core.BaseConnection;
-import org.postgresql.core.NativeQuery;
 import org.postgresql.core.Parser;
 
 /**
@@ -12,24 +11,18 @@ import org.postgresql.core.Parser;
  * settings that the ledger has made in it. It is a pure function of the text.
  */
 final class TransactionControl {
-  /** White space or a comment, which may hold other comments one level deep. */
-  private static final String GAP =
-      "(?:\\s++|--[^\\r\\n]*+|/\\*(?:[^*/]++|/\\*.*?\\*/|/|\\*(?!/))*+\\*/)";
-
-  /** How such a statement begins. A space stands for any white space and comments. */
+  /** How such a statement begins, once each comment has become a space. */
   private static final Pattern FORBIDDEN =
       Pattern.compile(
-          GAP
-              + "*+(?:"
-              + String.join(
-                      "|",
-                      "commit|end|abort|prepare transaction",
-                      "rollback(?! (?:work |transaction )?to\\b)",
-                      "reset all|(?:re)?set (?:local |session )?" + TransactionMark.SETTING,
-                      "set session characteristics .*read (?:only|write)")
-                  .replace(" ", GAP + "++")
-              + ")\\b",
-          Pattern.CASE_INSENSITIVE | Pattern.DOTALL);
+          String.join(
+                  "|",
+                  "commit|end|abort|prepare transaction",
+                  "rollback(?! (?:work |transaction )?to\\b)",
+                  "reset all|(?:re)?set (?:local |session )?" + TransactionMark.SETTING,
+                  "set session characteristics [^;]*read (?:only|write)")
+              .replace(" ", "\\s++")
+              .transform(starts -> "(?:^|;)\\s*+(?:" + starts + ")\\b"),
+          Pattern.CASE_INSENSITIVE);
 
   private static final List<String> ORDINARY_STARTS =
       List.of("select", "insert", "update", "delete", "with");
@@ -47,22 +40,38 @@ final class TransactionControl {
     return false;
   }
 
-  /** Looks at the statements as the driver would send them: split, and with no JDBC escapes. */
+  /** The driver removes JDBC escapes unless it is told not to, so both forms are looked at. */
   static boolean isForbidden(String sql, BaseConnection driver) throws SQLException {
     if (isOrdinary(sql)) {
       return false;
     }
     boolean standardStrings =
         !"off".equals(driver.getParameterStatus("standard_conforming_strings"));
-    String unescaped = Parser.replaceProcessing(sql, true, standardStrings);
-    List<NativeQuery> statements =
-        Parser.parseJdbcSql(
-            unescaped,
-            standardStrings,
-            /* withParameters= */ false,
-            /* splitStatements= */ true,
-            /* isBatchedReWriteConfigured= */ false,
-            /* quoteReturningIdentifiers= */ false);
-    return statements.stream().anyMatch(one -> FORBIDDEN.matcher(one.nativeSql).lookingAt());
+    return isForbidden(sql, standardStrings)
+        || (sql.indexOf('{') >= 0
+            && isForbidden(Parser.replaceProcessing(sql, true, standardStrings), standardStrings));
+  }
+
+  /** The driver's parser says where comments and quoted text end. Neither counts. */
+  private static boolean isForbidden(String sql, boolean standardStrings) {
+    char[] text = sql.toCharArray();
+    StringBuilder code = new StringBuilder();
+    for (int i = 0; i < text.length; i++) {
+      int last =
+          switch (text[i]) {
+            case '-' -> Parser.parseLineComment(text, i);
+            case '/' -> Parser.parseBlockComment(text, i);
+            case '\'' -> Parser.parseSingleQuotes(text, i, standardStrings);
+            case '"' -> Parser.parseDoubleQuotes(text, i);
+            case '$' -> Parser.parseDollarQuotes(text, i);
+            default -> i;
+          };
+      code.append(last > i ? ' ' : text[i]);
+      if (sql.startsWith('"' + TransactionMark.SETTING + '"', i)) {
+        code.append(TransactionMark.SETTING).append(' ');
+      }
+      i = last;
+    }
+    return FORBIDDEN.matcher(code).find();
   }
 }

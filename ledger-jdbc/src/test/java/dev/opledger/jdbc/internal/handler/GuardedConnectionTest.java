@@ -106,6 +106,13 @@ class GuardedConnectionTest {
             }),
         Named.of("a comment in a comment", c -> execute(c, "/* a /* b */ * c / */ COMMIT")),
         Named.of("a comment in ROLLBACK", c -> execute(c, "ROLLBACK /* to */ WORK")),
+        Named.of(
+            "comments three deep, and a failure that would hide the commit",
+            c -> execute(c, "/* a /* b /* c */ */ */ COMMIT AND CHAIN; SELECT 1 / 0")),
+        Named.of(
+            "a statement that the driver does not split off",
+            c -> execute(c, "CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT 1; END; COMMIT")),
+        Named.of("a quoted setting", c -> execute(c, "RESET \"default_transaction_read_only\"")),
         Named.of("RESET ALL", c -> execute(c, "reset  all")),
         Named.of("the mark's setting", c -> execute(c, "RESET default_transaction_read_only")),
         Named.of(
@@ -177,7 +184,6 @@ class GuardedConnectionTest {
             c -> {
               execute(c, "SAVEPOINT s; ROLLBACK /* back */ TRANSACTION -- on\nTO s");
               execute(c, "/* a */ SELECT CASE WHEN true THEN 1 /* b */ END;");
-              execute(c, "CREATE FUNCTION pg_temp.one() RETURNS int BEGIN ATOMIC SELECT 1; END; ");
               execute(c, "/*" + " * /".repeat(100_000) + " */ SELECT");
               execute(c, "-- note\n".repeat(100_000) + "SELECT");
               debit(c);
