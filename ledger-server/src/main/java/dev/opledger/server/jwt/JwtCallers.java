@@ -78,9 +78,6 @@ public final class JwtCallers implements CallerResolver {
       logRefusal(String.valueOf(e.getMessage()), "");
     } catch (BadJOSEException e) {
       logRefusal("of this check: " + e.getMessage(), "");
-    } catch (ParseException e) {
-      // Its message may quote the token.
-      logRefusal("it is not a signed JWT", "");
     } catch (KeySourceException e) {
       logRefusal("--jwks cannot be read: ", String.valueOf(e.getMessage()));
     } catch (JOSEException e) {
@@ -89,11 +86,15 @@ public final class JwtCallers implements CallerResolver {
     return Optional.empty();
   }
 
-  private static SignedJWT tokenIn(String authorization) throws Refusal, ParseException {
+  private static SignedJWT tokenIn(String authorization) throws Refusal {
     if (!authorization.regionMatches(true, 0, BEARER, 0, BEARER.length())) {
       throw new Refusal("the header is not 'authorization: Bearer TOKEN'");
     }
-    return SignedJWT.parse(authorization.substring(BEARER.length()).strip());
+    try {
+      return SignedJWT.parse(authorization.substring(BEARER.length()).strip());
+    } catch (ParseException | RuntimeException mayQuoteTheToken) {
+      throw new Refusal("it is not a signed JWT");
+    }
   }
 
   /** Nimbus's own check would quote the type, which anyone can choose, in its message. */

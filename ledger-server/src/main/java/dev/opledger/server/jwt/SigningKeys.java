@@ -118,7 +118,8 @@ final class SigningKeys implements JWSKeySelector<SecurityContext> {
     List<PublicKey> found = new ArrayList<>();
     for (JWK key : keys.get(new JWKSelector(wanted.build()), null)) {
       try {
-        if (key instanceof RSAKey rsa && rsa.size() >= MIN_RSA_BITS) {
+        if (key instanceof RSAKey rsa
+            && rsa.getModulus().decodeToBigInteger().bitLength() >= MIN_RSA_BITS) {
           found.add(rsa.toPublicKey());
         } else if (key instanceof ECKey ec) {
           found.add(ec.toPublicKey());

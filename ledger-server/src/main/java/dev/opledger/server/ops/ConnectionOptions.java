@@ -106,7 +106,7 @@ final class ConnectionOptions {
           : " That of --token-file was refused.";
     }
     if (status.getCode() == Status.Code.UNIMPLEMENTED) {
-      return "; is " + address + " (--admin) the admin port of an upgraded instance?";
+      return "; is " + address + " (--admin) the admin port of an instance?";
     }
     // What the server itself says arrives with no cause.
     if (status.getCause() != null || String.valueOf(status.getDescription()).contains("closed")) {

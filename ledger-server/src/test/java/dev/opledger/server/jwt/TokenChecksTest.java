@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
+import com.google.common.primitives.Bytes;
 import com.nimbusds.jose.jwk.Curve;
 import com.nimbusds.jose.jwk.ECKey;
 import com.nimbusds.jose.jwk.JWK;
@@ -65,6 +66,21 @@ class TokenChecksTest {
 
     assertThat(caller(callers, signed(RS256, CLAIMS, weak))).isEmpty();
     assertThat(caller(callers, signed(RS256, CLAIMS, KEY))).contains("issuer ann");
+  }
+
+  @Test
+  void leadingZerosDoNotMakeAKeyLonger() throws Exception {
+    RSAKey weak = rsa(512);
+    byte[] padded = Bytes.concat(new byte[192], weak.getModulus().decode());
+    RSAKey published =
+        new RSAKey.Builder(Base64URL.encode(padded), weak.getPublicExponent()).build();
+
+    assertThat(caller(callers(published, KEY), signed(RS256, CLAIMS, weak))).isEmpty();
+  }
+
+  @Test
+  void aHeaderThatIsNoObjectIsRefused() throws Exception {
+    assertThat(caller(callers(KEY), signed("null", CLAIMS, KEY))).isEmpty();
   }
 
   @Test

@@ -69,7 +69,7 @@ public final class UrlParameters {
    * An unknown parameter asks for safety if its name has one of these words, or its value is one.
    */
   private static final Pattern SAFETY_NAME =
-      Pattern.compile("(?i)ssl|tls|gss|require|binding|oauth|scram");
+      Pattern.compile("(?i)ssl|tls|gss|require|binding|oauth|_auth|rootcert|scram");
 
   private static final Pattern SAFETY_VALUE = Pattern.compile("(?i)require|verify-(ca|full)");
 

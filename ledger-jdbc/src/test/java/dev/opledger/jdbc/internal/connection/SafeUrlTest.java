@@ -107,6 +107,8 @@ class SafeUrlTest {
         "ssl-mode=VERIFY_IDENTITY|ssl-mode",
         "sslmode=require&sslrootcrt=hunter2|sslrootcrt",
         "useSSL=true|useSSL",
+        "requre_auth=scram-sha-256|requre_auth",
+        "slrootcert=hunter2|slrootcert",
         "socketFactory=a.Plugin&useSSL=true|useSSL",
         "oauth_audience=hunter2|oauth_audience",
         "tls=true|tls",

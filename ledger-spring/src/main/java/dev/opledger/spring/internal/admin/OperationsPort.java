@@ -102,6 +102,10 @@ public final class OperationsPort implements SmartLifecycle {
   private static InetSocketAddress addressOf(String listen) {
     try {
       InetSocketAddress typed = Addresses.parse(listen);
+      // This port settles operations, so every interface must be asked for by name.
+      if (listen.strip().startsWith(":")) {
+        throw new IllegalArgumentException("give it a host, such as 127.0.0.1 or 0.0.0.0");
+      }
       return new InetSocketAddress(typed.getHostString(), typed.getPort());
     } catch (IllegalArgumentException e) {
       throw new IllegalStateException("Cannot use opledger.admin-listen: " + e.getMessage(), e);

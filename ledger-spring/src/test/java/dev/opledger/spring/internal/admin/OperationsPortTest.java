@@ -143,6 +143,13 @@ class OperationsPortTest {
         .hasMessageContainingAll("opledger.admin-listen", "'" + listen + "' is not HOST:PORT");
   }
 
+  @Test
+  void everyInterfaceMustBeAskedForByName() throws IOException {
+    Path tokens = Files.writeString(folder.resolve("tokens"), "t0ken");
+
+    assertThatThrownBy(() -> port(":0", tokens)).hasMessageContaining("give it a host");
+  }
+
   private static OperationsPort port(String listen, Path tokens) {
     return new OperationsPort(
         Shop.jpa().bean(PostgresLedger.class), Stream.empty(), listen, tokens.toString(), null);
