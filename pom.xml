@@ -6,7 +6,7 @@
 
   <groupId>dev.opledger</groupId>
   <artifactId>opledger-parent</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <packaging>pom</packaging>
   <name>opledger</name>
   <description>An operation ledger that makes gRPC calls safe to retry.</description>

@@ -7,7 +7,7 @@
   <parent>
     <groupId>dev.opledger</groupId>
     <artifactId>opledger-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
   </parent>
   <artifactId>embedded-postgres</artifactId>
   <description>The PostgreSQL server that the demo and the tests bring with them.</description>

@@ -7,7 +7,7 @@
   <parent>
     <groupId>dev.opledger</groupId>
     <artifactId>opledger-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
   </parent>
   <artifactId>it-tests</artifactId>
   <description>Tests of all modules together: faults, upgrades, Citus and the manual.</description>

@@ -7,7 +7,7 @@
   <parent>
     <groupId>dev.opledger</groupId>
     <artifactId>opledger-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
   </parent>
   <artifactId>ledger-testkit</artifactId>
   <description>Database faults for the tests of applications that use opledger.</description>

@@ -7,7 +7,7 @@
   <parent>
     <groupId>dev.opledger</groupId>
     <artifactId>opledger-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
   </parent>
   <artifactId>ledger-testkit-relay</artifactId>
   <description>The relay for PostgreSQL's protocol that the test kit and the fixtures build on.</description>

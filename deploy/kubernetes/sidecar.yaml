@@ -27,7 +27,7 @@ spec:
           # Have it listen on 127.0.0.1:9090, so that no client can go round the proxy.
       containers:
         - name: opledger
-          image: opledger:0.1.0
+          image: opledger:0.2.0
           args:
             - serve
             - --upstream=127.0.0.1:9090

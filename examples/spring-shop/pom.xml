@@ -32,7 +32,7 @@
     <dependency>
       <groupId>dev.opledger</groupId>
       <artifactId>ledger-spring-boot-starter</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>
@@ -62,7 +62,7 @@
     <dependency>
       <groupId>dev.opledger</groupId>
       <artifactId>ledger-testkit</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
       <scope>test</scope>
     </dependency>
     <dependency>
@@ -74,7 +74,7 @@
     <dependency>
       <groupId>dev.opledger</groupId>
       <artifactId>fixtures</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
       <scope>test</scope>
       <exclusions>
         <exclusion>

@@ -20,12 +20,12 @@
     <dependency>
       <groupId>dev.opledger</groupId>
       <artifactId>ledger-jdbc</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
     <dependency>
       <groupId>dev.opledger</groupId>
       <artifactId>ledger-grpc</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
 
     <dependency>
@@ -87,7 +87,7 @@
     <dependency>
       <groupId>dev.opledger</groupId>
       <artifactId>fixtures</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
       <scope>test</scope>
       <exclusions>
         <exclusion>

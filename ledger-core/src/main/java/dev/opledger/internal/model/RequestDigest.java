@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
  * changed. docs/formats.md says what each is taken over.
  *
  * @param alternate null where it equals the primary
- * @param lenient null where it equals either other. Release 0.1.0 does not read it
+ * @param lenient null where it equals either other.
  */
 public record RequestDigest(Hash primary, @Nullable Hash alternate, @Nullable Hash lenient) {
   public static RequestDigest of(Hash only) {

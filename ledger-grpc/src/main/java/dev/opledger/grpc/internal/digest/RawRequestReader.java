@@ -52,7 +52,7 @@ public final class RawRequestReader extends RequestReader {
     return new Summary(parsed == null ? RequestDigest.of(plain) : parsed, bytes.length);
   }
 
-  /** The first two digests are all that release 0.1.0 reads, so no rule may change them. */
+  /** A stored row may have only the first two digests, so no rule may change them. */
   private @Nullable RequestDigest digest(byte[] bytes, Descriptor type, Hash plain) {
     try {
       long values = ValueCount.of(CodedInputStream.newInstance(bytes), type, MAX_VALUES);

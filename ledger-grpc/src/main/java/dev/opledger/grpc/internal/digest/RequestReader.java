@@ -60,7 +60,9 @@ public class RequestReader {
     return new Summary(RequestDigest.of(Hash.sha256(bytes)), bytes.length);
   }
 
-  /** The first digest is the one that release 0.1.0 takes with the same ignored fields. */
+  /**
+   * A stored row may have only the first digest, so no rule but the ignored fields may change it.
+   */
   private RequestDigest digest(Message message) {
     CanonicalEncoding.Digest canonical = CanonicalEncoding.digest(message, ignoredFields);
     Hash whole =
