@@ -33,7 +33,7 @@ class RestoreTest {
   private static final int LATER_KEYS = 11;
 
   @AutoClose private final TestDatabase old = TestDatabase.create();
-  @AutoClose private final Rig restored = new Rig();
+  @AutoClose private final Rig restored = new Rig(TestDatabase.create());
   @AutoClose private final TestDatabase merelyRestored = TestDatabase.create();
   private final List<String> payments = new CopyOnWriteArrayList<>();
   @TempDir private Path directory;

@@ -133,7 +133,7 @@ class UpstreamReconcilerTest {
 
     // Half a minute passes.
     table.database.execute(
-        "UPDATE opledger.operation SET reconcile_time = reconcile_time - interval '30 s' WHERE "
+        "UPDATE opledger.operation SET reconcile_time = NULL WHERE reconcile_time <= now() + interval '30 s' AND "
             + payouts);
 
     Waiting.until(() -> table.count("actor LIKE 'reconciler%'") == 500);
