@@ -2,6 +2,7 @@ package dev.opledger.grpc;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestCertificate;
 import dev.opledger.grpc.internal.wire.PeerIdentity;
 import java.io.InputStream;
@@ -9,11 +10,13 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.security.cert.CertificateFactory;
 import java.security.cert.X509Certificate;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** The name that a certificate gives its caller is stored, as a hash, and can never change. */
+@Tag(Slow.TAG)
 class PeerNameTest {
   @ParameterizedTest
   @CsvSource(

@@ -7,6 +7,7 @@ import com.google.rpc.RetryInfo;
 import dev.opledger.demo.v1.TransferRequest;
 import dev.opledger.demo.v1.TransferResponse;
 import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.grpc.internal.wire.Headers;
@@ -20,11 +21,13 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Duplicates that arrive together, at one instance or two. */
+@Tag(Slow.TAG)
 class RaceTest {
   @AutoClose private final TestDatabase database = TestDatabase.forStore();
 

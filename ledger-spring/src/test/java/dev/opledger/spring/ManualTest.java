@@ -10,6 +10,7 @@ import dev.opledger.Finding;
 import dev.opledger.Reconciler;
 import dev.opledger.RejectedException;
 import dev.opledger.fixtures.Exchange;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.spring.shop.Order;
 import dev.opledger.spring.shop.Shop;
@@ -23,6 +24,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.UUID;
 import java.util.concurrent.CopyOnWriteArrayList;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.context.annotation.Bean;
@@ -30,6 +32,7 @@ import org.springframework.grpc.server.service.GrpcService;
 import org.springframework.jdbc.core.simple.JdbcClient;
 
 /** The code that docs/spring.md quotes. */
+@Tag(Slow.TAG)
 class ManualTest {
   /** A provider that takes the money, and then hangs up. */
   static class Provider {

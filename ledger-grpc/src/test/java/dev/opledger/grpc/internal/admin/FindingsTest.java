@@ -16,6 +16,7 @@ import dev.opledger.Command;
 import dev.opledger.Effect;
 import dev.opledger.Result;
 import dev.opledger.demo.v1.TransferResponse;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.v1.Event;
 import dev.opledger.v1.GetStatsRequest;
@@ -33,9 +34,11 @@ import java.util.concurrent.Future;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** What {@code ResolveOperation} accepts, and what it refuses. */
+@Tag(Slow.TAG)
 class FindingsTest {
   private static final Command TRANSFER =
       Command.of(Effect.EXTERNAL, "alice", "opledger.demo.v1.Bank/Transfer", "k", new byte[0]);

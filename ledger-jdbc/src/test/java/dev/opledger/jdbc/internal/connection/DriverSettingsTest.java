@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.Effect;
 import dev.opledger.Result;
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.internal.report.Metrics;
 import dev.opledger.jdbc.LedgerMetrics;
@@ -16,12 +17,14 @@ import java.time.Duration;
 import java.util.Properties;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 import org.postgresql.ds.PGSimpleDataSource;
 
 /** The ledger's round trips, under the settings that an application's URL may carry. */
+@Tag(Slow.TAG)
 class DriverSettingsTest {
   private static final Duration TIMEOUT = Duration.ofSeconds(30);
   private static final int PAST_THE_PREPARE_THRESHOLD = 7;

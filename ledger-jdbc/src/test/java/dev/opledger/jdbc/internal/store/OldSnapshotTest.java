@@ -2,6 +2,7 @@ package dev.opledger.jdbc.internal.store;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.internal.Engine;
@@ -17,9 +18,11 @@ import java.time.Duration;
 import java.util.Properties;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** The sweep while a snapshot, such as a backup's, keeps every finished call's claim alive. */
+@Tag(Slow.TAG)
 class OldSnapshotTest {
   private static final int FINISHED = 20_000;
   private static final int SWEEPS = 30;
