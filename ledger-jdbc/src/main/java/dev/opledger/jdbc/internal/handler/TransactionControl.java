@@ -24,6 +24,8 @@ final class TransactionControl {
               .transform(starts -> "(?:^|;)\\s*+(?:" + starts + ")\\b"),
           Pattern.CASE_INSENSITIVE);
 
+  private static final String QUOTED_SETTING = '"' + TransactionMark.SETTING + '"';
+
   private static final List<String> ORDINARY_STARTS =
       List.of("select", "insert", "update", "delete", "with");
 
@@ -52,7 +54,7 @@ final class TransactionControl {
             && isForbidden(Parser.replaceProcessing(sql, true, standardStrings), standardStrings));
   }
 
-  /** The driver's parser says where comments and quoted text end. Neither counts. */
+  /** Neither comments nor quoted text count. */
   private static boolean isForbidden(String sql, boolean standardStrings) {
     char[] text = sql.toCharArray();
     StringBuilder code = new StringBuilder();
@@ -60,18 +62,33 @@ final class TransactionControl {
       int last =
           switch (text[i]) {
             case '-' -> Parser.parseLineComment(text, i);
-            case '/' -> Parser.parseBlockComment(text, i);
+            case '/' -> endOfComment(sql, i);
             case '\'' -> Parser.parseSingleQuotes(text, i, standardStrings);
             case '"' -> Parser.parseDoubleQuotes(text, i);
             case '$' -> Parser.parseDollarQuotes(text, i);
             default -> i;
           };
       code.append(last > i ? ' ' : text[i]);
-      if (sql.startsWith('"' + TransactionMark.SETTING + '"', i)) {
+      if (sql.regionMatches(true, i, QUOTED_SETTING, 0, QUOTED_SETTING.length())) {
         code.append(TransactionMark.SETTING).append(' ');
       }
       i = last;
     }
     return FORBIDDEN.matcher(code).find();
+  }
+
+  /**
+   * The last index of the block comment that starts here, or {@code start} if none does. The
+   * driver's parser lets one asterisk both open and close a comment, which the server does not.
+   */
+  private static int endOfComment(String sql, int start) {
+    int depth = 0;
+    int at = start;
+    do {
+      int step = sql.startsWith("/*", at) ? 1 : sql.startsWith("*/", at) ? -1 : 0;
+      depth += step;
+      at += step == 0 ? 1 : 2;
+    } while (depth > 0 && at < sql.length());
+    return at - 1;
   }
 }

@@ -112,7 +112,10 @@ class GuardedConnectionTest {
         Named.of(
             "a statement that the driver does not split off",
             c -> execute(c, "CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT 1; END; COMMIT")),
-        Named.of("a quoted setting", c -> execute(c, "RESET \"default_transaction_read_only\"")),
+        Named.of(
+            "a comment that the driver takes to end at once",
+            c -> execute(c, "/*/ x /*/ y */ */ COMMIT AND CHAIN; SELECT 1 / 0")),
+        Named.of("a quoted setting", c -> execute(c, "RESET \"Default_Transaction_Read_Only\"")),
         Named.of("RESET ALL", c -> execute(c, "reset  all")),
         Named.of("the mark's setting", c -> execute(c, "RESET default_transaction_read_only")),
         Named.of(
