@@ -11,7 +11,9 @@ import io.grpc.ClientStreamTracer;
 import io.grpc.InternalMetadata;
 import io.grpc.Metadata;
 import io.grpc.Status;
+import java.util.HashMap;
 import java.util.HashSet;
+import java.util.Map;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -27,7 +29,9 @@ final class AnswerMeter extends ClientStreamTracer {
   /** With one more frame of 16 KiB this is under half the first window, where gRPC refills it. */
   private static final int UNASKED_BYTES = 16_000;
 
-  private static final int LONG_HEADER_BYTES = 1 << 10;
+  private static final int KEPT_HEADER_BYTES = 4 << 10;
+  private static final Set<String> NEEDED_HEADERS =
+      Set.of("content-type", InflatingListener.ENCODING.name());
 
   private final MemoryBudget.Account account;
   private final String method;
@@ -50,7 +54,7 @@ final class AnswerMeter extends ClientStreamTracer {
     stream = UpstreamSockets.answering();
     if (!account.hasRoomForHeaders(PortLimits.sizeOf(headers))) {
       log.warn("Left out the long response headers of a call to {}: memory is short", method);
-      ServerSeam.dropMetadata(headers, longHeaders(headers)::contains);
+      ServerSeam.dropMetadata(headers, longestHeaders(headers)::contains);
     }
     InflatingListener.postpone(headers);
     account.addMetadata(PortLimits.sizeOf(headers));
@@ -95,12 +99,21 @@ final class AnswerMeter extends ClientStreamTracer {
     }
   }
 
-  private static Set<String> longHeaders(Metadata headers) {
-    Set<String> names = new HashSet<>();
+  /** The names without which the others fit in {@link #KEPT_HEADER_BYTES}. */
+  private static Set<String> longestHeaders(Metadata headers) {
+    Map<String, Integer> sizes = new HashMap<>();
     byte[][] namesAndValues = InternalMetadata.serialize(headers);
     for (int i = 0; i < namesAndValues.length; i += 2) {
-      if (namesAndValues[i + 1].length > LONG_HEADER_BYTES) {
-        names.add(new String(namesAndValues[i], US_ASCII));
+      String name = new String(namesAndValues[i], US_ASCII);
+      int bytes = PortLimits.BYTES_PER_HEADER + name.length() + namesAndValues[i + 1].length;
+      sizes.merge(name, bytes, Integer::sum);
+    }
+    Set<String> names = new HashSet<>();
+    long total = 0;
+    for (var header : sizes.entrySet().stream().sorted(Map.Entry.comparingByValue()).toList()) {
+      total += header.getValue();
+      if (total > KEPT_HEADER_BYTES && !NEEDED_HEADERS.contains(header.getKey())) {
+        names.add(header.getKey());
       }
     }
     return names;

@@ -121,6 +121,7 @@ final class Relay extends ServerCall.Listener<RawMessage> {
 
     @Override
     public void onClose(Status status, Metadata trailers) {
+      account.answerComplete();
       client.close(keyed ? status : explained(status), trailers);
     }
   }

@@ -18,10 +18,8 @@ final class AnswerSizes {
     return averages.getOrDefault(method, 0L);
   }
 
-  /** An answer has grown to {@code bytes}. It is a new one if it had none before. */
-  void grew(String method, long bytesBefore, long bytes) {
+  void add(String method, long bytes) {
     long average = of(method);
-    long kept = bytesBefore == 0 ? average - average / PARTS : average;
-    averages.put(method, kept + (bytes - bytesBefore) / PARTS);
+    averages.put(method, average + (bytes - average) / PARTS);
   }
 }

@@ -97,7 +97,7 @@ public final class MemoryBudget {
   }
 
   private synchronized boolean tryAdmit(Account account) {
-    long expected = overFree(sizes.of(account.method));
+    long expected = expectedOf(account.method);
     if (!pausedConnections.isEmpty() || (expected > 0 && !answers.fits(account.caller, expected))) {
       refusedSinceSweep = true;
       return false;
@@ -106,6 +106,11 @@ public final class MemoryBudget {
     account.expected = expected;
     account.recount();
     return true;
+  }
+
+  /** Capped, since a method that is always refused could never show that its answers shrank. */
+  private long expectedOf(String method) {
+    return overFree(Math.min(sizes.of(method), limit / 2));
   }
 
   /** Ends the calls of stalled clients if others need their room. Call it a few times a second. */
@@ -124,7 +129,7 @@ public final class MemoryBudget {
     resumed.forEach(Runnable::run);
     readers.forEach(reader -> reader.client.cutOff());
     if (needed) {
-      refuseStalledRequests();
+      refuseStalledRequests(sender -> sender.countedRequest > 0 || sender.expected > 0);
     }
   }
 
@@ -133,12 +138,10 @@ public final class MemoryBudget {
     stalled(ClientState.READING, patience).forEach(reader -> reader.client.cutOff());
   }
 
-  private void refuseStalledRequests() {
-    for (Account sender : stalled(ClientState.SENDING, REQUEST_PATIENCE)) {
-      if (sender.countedRequest > 0 || sender.expected > 0) {
-        sender.client.refuseStalledRequest();
-      }
-    }
+  private void refuseStalledRequests(Predicate<Account> inTheWay) {
+    stalled(ClientState.SENDING, REQUEST_PATIENCE).stream()
+        .filter(inTheWay)
+        .forEach(sender -> sender.client.refuseStalledRequest());
   }
 
   /**
@@ -199,9 +202,14 @@ public final class MemoryBudget {
         .orElse(null);
   }
 
-  /** Counts only what can be freed while the connection is paused. */
+  /**
+   * A pause stops small calls too, so it is only for metadata, which cannot wait its turn. Counts
+   * only what can be freed while the connection is paused.
+   */
   private boolean mustPause() {
-    return held > 2 * limit && sum(each -> each.ended, Account::answerBytes) > 2 * limit;
+    return held > 2 * limit
+        && sum(each -> each.ended, Account::answerBytes) > 2 * limit
+        && sum(each -> each.ended, each -> each.metadataBytes) > limit / 4;
   }
 
   private long sum(Predicate<Account> which, ToLongFunction<Account> bytes) {
@@ -222,14 +230,16 @@ public final class MemoryBudget {
     private long metadataBytes;
     private long responseBytes;
 
-    /** Room that is kept for its answer until a response has arrived. */
+    /** Of its whole responses, or -1 if it has had none. */
+    private long largestResponse = -1;
+
+    /** Room that is kept for its answer until that is complete, or a response has been sent. */
     private volatile long expected;
 
-    // What the budget and the method's average have been told.
+    // What the budget has been told.
     private volatile long countedRequest;
     private long countedShare;
     private long counted;
-    private long averagedBytes;
 
     private ClientState state = ClientState.SENDING;
     private long clientNanos = nanoClock.getAsLong();
@@ -258,7 +268,7 @@ public final class MemoryBudget {
       if (addRequestIfItFits(bytes)) {
         return true;
       }
-      refuseStalledRequests();
+      refuseStalledRequests(sender -> sender.countedRequest > 0);
       return addRequestIfItFits(bytes);
     }
 
@@ -323,7 +333,7 @@ public final class MemoryBudget {
           () -> {
             responseBytes += bytes;
             arriving = true;
-            expected = Math.max(expected, overFree(sizes.of(method)));
+            expected = Math.max(expected, expectedOf(method));
             resume = read;
           });
     }
@@ -333,10 +343,9 @@ public final class MemoryBudget {
       change(
           () -> {
             responseBytes = bytes;
+            largestResponse = Math.max(largestResponse, bytes);
             arriving = false;
             resume = null;
-            expected = 0;
-            addToAverage();
           });
     }
 
@@ -347,10 +356,6 @@ public final class MemoryBudget {
     public boolean answerEnded(Runnable unpause) {
       synchronized (MemoryBudget.this) {
         ended = true;
-        // A run of short errors says nothing about the answers that will follow it.
-        if (counted > 0) {
-          addToAverage();
-        }
         boolean pause = mustPause();
         if (pause) {
           pausedConnections.add(unpause);
@@ -359,11 +364,24 @@ public final class MemoryBudget {
       }
     }
 
+    /** Its answer will grow no more, not even by inflating. */
+    public void answerComplete() {
+      change(
+          () -> {
+            expected = 0;
+            // Cancelled calls and short errors say nothing about the answers that will follow.
+            if (ended && (largestResponse >= 0 || metadataBytes > FREE_BYTES)) {
+              sizes.add(method, metadataBytes + Math.max(largestResponse, 0));
+            }
+          });
+    }
+
     /** A response, or the end of the answer, is now the client's to read. */
     void sent() {
       change(
           () -> {
             state = state == ClientState.GONE ? state : ClientState.READING;
+            expected = 0;
             clientNanos = nanoClock.getAsLong();
           });
     }
@@ -414,13 +432,6 @@ public final class MemoryBudget {
       countedRequest = request;
       countedShare = share;
       counted = answer;
-    }
-
-    private void addToAverage() {
-      if (!arriving && answerBytes() > averagedBytes) {
-        sizes.grew(method, averagedBytes, answerBytes());
-        averagedBytes = answerBytes();
-      }
     }
 
     private long answerBytes() {

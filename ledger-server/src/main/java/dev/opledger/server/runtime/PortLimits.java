@@ -51,7 +51,7 @@ public final class PortLimits {
   private static final int MAX_HEALTH_BYTES = 1 << 20;
 
   /** What HTTP/2 adds to the size of each header, for the objects that hold it. */
-  private static final int BYTES_PER_HEADER = 32;
+  public static final int BYTES_PER_HEADER = 32;
 
   private static final int SWEEP_MILLIS = 100;
 

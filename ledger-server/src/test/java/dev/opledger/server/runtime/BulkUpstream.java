@@ -56,6 +56,8 @@ final class BulkUpstream implements AutoCloseable {
 
   enum Padded {
     HEADERS,
+    /** As many bytes, but in 256 headers. */
+    SHORT_HEADERS,
     TRAILERS,
     STATUS_MESSAGE
   }
@@ -124,6 +126,9 @@ final class BulkUpstream implements AutoCloseable {
     }
     call.setCompression(compressing ? "gzip" : "identity");
     Metadata headers = new Metadata();
+    for (int n = 0; padded == Padded.SHORT_HEADERS && n < 256; n++) {
+      headers.put(Headers.ascii("x-part-" + n), PADDING.substring(0, 1000));
+    }
     headers.put(RECEIPT, "1");
     call.sendHeaders(paddedIf(padded == Padded.HEADERS, headers));
     call.sendMessage(BytesValue.of(response(bytes)));

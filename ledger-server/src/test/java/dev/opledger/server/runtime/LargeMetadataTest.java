@@ -80,6 +80,34 @@ class LargeMetadataTest {
   }
 
   @Test
+  void manyShortHeadersAreBoundedLikeOneLongOne() throws InterruptedException {
+    assertThat(answerDuringAnOutage(Padded.SHORT_HEADERS, 1)).isEqualTo(Map.of("OK", 900L));
+  }
+
+  @Test
+  void smallCallsGoOnWhileLargeResponsesWaitForTheirReaders() {
+    start();
+    channel.shutdownNow();
+    channel = channelWithWindow(1 << 10);
+    upstream.gate = new CompletableFuture<>();
+    List<UnreadCall> large =
+        IntStream.range(0, 128)
+            .mapToObj(n -> new UnreadCall(channel, method, keyed("key-" + n), BulkUpstream.MIB))
+            .toList();
+    Waiting.until(() -> upstream.runs.size() == large.size());
+    upstream.gate.complete(true);
+    Waiting.until(() -> large.stream().filter(each -> each.begun.isDone()).count() >= 64);
+
+    MethodDescriptor<Int32Value, BytesValue> small = BulkUpstream.newMethod();
+    for (int n = 0; n < 20; n++) {
+      assertThat(Exchange.send(channel, small, keyed("small-" + n), Int32Value.of(1)).join())
+          .extracting(answer -> answer.verdict())
+          .isEqualTo("OK");
+    }
+    large.forEach(each -> each.call.request(1));
+  }
+
+  @Test
   void anAnswerCountsUntilItIsStoredThoughItsClientHasIt() {
     start("--db-timeout=2s");
     upstream.padded = Padded.TRAILERS;

@@ -102,19 +102,80 @@ class MemoryBudgetTest {
     assertThat(admitted()).isEqualTo(1000);
   }
 
+  @Test
+  void compressedAnswersKeepTheirRoomUntilTheyAreInflated() {
+    answerRecently(call -> call.answer(MIB));
+    open(32).forEach(call -> call.answer(1000).endWithTrailers(100));
+
+    assertThat(admitted()).isZero();
+  }
+
+  @Test
+  void answersThatOverlapAverageLikeAnswersInARow() {
+    List<Call> calls = open(100);
+    calls.forEach(call -> call.answer(1000).endWithTrailers(0));
+    calls.forEach(call -> call.answer(4 * MIB).finish());
+
+    assertThat(admitted()).isEqualTo(8);
+  }
+
+  /** Refused calls teach nothing, so it would stay shut out. */
+  @Test
+  void aMethodWithAnswersOverTheLimitStillGetsInBesideOthers() {
+    answerRecently(call -> call.answer(2 * LIMIT));
+    String large = method;
+    running().answer(MIB);
+    method = large;
+
+    assertThat(admitted()).isOne();
+  }
+
+  @Test
+  void replaysAndStreamsKeepNoRoomOnceTheyHaveBeenSent() {
+    answerRecently(call -> call.answer(MIB));
+    open(32).forEach(replay -> replay.account.sent());
+
+    assertThat(admitted()).isEqualTo(32);
+  }
+
+  @Test
+  void streamsThatTheirClientsEndLeaveNoExpectation() {
+    open(100).forEach(watch -> watch.answer(MIB).finish());
+
+    assertThat(admitted()).isEqualTo(1000);
+  }
+
+  @Test
+  void aSilentCallMakesWayOnlyForWhatItHolds() {
+    answerRecently(call -> call.answer(MIB));
+    Call upload = running();
+    assertThat(upload.account.tryAddRequest(LIMIT)).isTrue();
+    method = "a.B/C";
+    List<Call> silent = open(32);
+    pass(Duration.ofSeconds(2));
+
+    assertThat(running().account.tryAddRequest(MIB)).isFalse();
+    assertThat(silent).noneMatch(call -> call.refused);
+
+    method = "a.B/C";
+    assertThat(admitted()).isZero();
+    pass(Duration.ZERO);
+    assertThat(silent).allMatch(call -> call.refused);
+  }
+
+  private List<Call> open(int calls) {
+    return Stream.generate(() -> new Call("ann")).limit(calls).toList();
+  }
+
   private void answerRecently(UnaryOperator<Call> answer) {
     for (int i = 0; i < 100; i++) {
-      answer.apply(new Call("ann")).finish();
+      answer.apply(new Call("ann")).endWithTrailers(0).finish();
     }
   }
 
   /** How many of 1,000 calls at once are let in. */
   private int admitted() {
-    List<Call> calls =
-        Stream.generate(() -> new Call("ann"))
-            .limit(1000)
-            .filter(call -> call.account != null)
-            .toList();
+    List<Call> calls = open(1000).stream().filter(call -> call.account != null).toList();
     calls.forEach(Call::finish);
     return calls.size();
   }
@@ -130,6 +191,16 @@ class MemoryBudgetTest {
     first.finish();
     assertThat(second.paused).isFalse();
     assertThat(new Call("bob").account).isNotNull();
+  }
+
+  /** Flow control holds back the next response, and calls with small answers can go on. */
+  @Test
+  void responsesAloneNeverPauseTheConnection() {
+    List<Call> calls = Stream.generate(this::running).limit(65).toList();
+    calls.forEach(call -> call.answer(MIB).endWithTrailers(100));
+
+    assertThat(calls).noneMatch(call -> call.paused);
+    assertThat(running().account).isNotNull();
   }
 
   /** Only the connection can bring what would free them. */
@@ -221,6 +292,7 @@ class MemoryBudgetTest {
     int reads;
     boolean paused;
     boolean cutOff;
+    boolean refused;
 
     Call(String caller) {
       this(caller, 0);
@@ -247,12 +319,14 @@ class MemoryBudgetTest {
     }
 
     void finish() {
+      account.answerComplete();
       account.clientGone();
       account.workDone();
     }
 
     @Override
     public void refuseStalledRequest() {
+      refused = true;
       finish();
     }
 
