@@ -109,12 +109,7 @@ public final class ServerSeam {
 
   /** Removes the headers with these names, but for names that gRPC cannot spell. */
   public static void dropMetadata(Metadata metadata, Predicate<String> names) {
-    for (String name : metadata.keys()) {
-      if (names.test(name) && Headers.isValid(name)) {
-        Metadata.Key<?> key = Headers.isBinary(name) ? Headers.binary(name) : Headers.ascii(name);
-        metadata.discardAll(key);
-      }
-    }
+    Headers.drop(metadata, names);
   }
 
   /** Puts the ledger in front of {@code next}. */

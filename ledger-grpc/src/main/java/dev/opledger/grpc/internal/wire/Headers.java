@@ -2,6 +2,7 @@ package dev.opledger.grpc.internal.wire;
 
 import io.grpc.Metadata;
 import java.util.Locale;
+import java.util.function.Predicate;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
@@ -59,9 +60,13 @@ public final class Headers {
 
   /** Removes what only the ledger may say, so that no client or handler can pass for it. */
   public static void dropLedgerMetadata(Metadata metadata) {
+    drop(metadata, name -> name.startsWith(LEDGER_PREFIX) || name.equals(REPLAYED.name()));
+  }
+
+  /** Removes the headers with these names, but for those that are not {@link #isValid valid}. */
+  public static void drop(Metadata metadata, Predicate<String> names) {
     for (String name : metadata.keys()) {
-      boolean reserved = name.startsWith(LEDGER_PREFIX) || name.equals(REPLAYED.name());
-      if (reserved && isValid(name)) {
+      if (names.test(name) && isValid(name)) {
         Metadata.Key<?> key = isBinary(name) ? binary(name) : ascii(name);
         metadata.discardAll(key);
       }
