@@ -9,13 +9,11 @@ import dev.opledger.demo.v1.PayoutResponse;
 import dev.opledger.demo.v1.TransferRequest;
 import dev.opledger.demo.v1.TransferResponse;
 import dev.opledger.fixtures.Exchange;
-import dev.opledger.fixtures.Unchecked;
+import dev.opledger.fixtures.Verbatim;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.grpc.internal.wire.Headers;
 import io.grpc.Metadata;
-import io.grpc.MethodDescriptor;
 import io.grpc.Status;
-import java.io.InputStream;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import org.junit.jupiter.api.Test;
@@ -129,20 +127,8 @@ class KeyAndRequestTest extends SharedBank {
   }
 
   private Exchange<TransferResponse> sendBytes(List<ByteString> parts) {
-    MethodDescriptor.Marshaller<ByteString> verbatim =
-        new MethodDescriptor.Marshaller<>() {
-          @Override
-          public InputStream stream(ByteString value) {
-            return value.newInput();
-          }
-
-          @Override
-          public ByteString parse(InputStream stream) {
-            return Unchecked.get(() -> ByteString.readFrom(stream));
-          }
-        };
     var typed = BankGrpc.getTransferMethod();
-    var raw = typed.toBuilder(verbatim, typed.getResponseMarshaller()).build();
+    var raw = typed.toBuilder(new Verbatim(), typed.getResponseMarshaller()).build();
     return Exchange.send(bank.channel(), raw, Exchange.keyed(key), ByteString.copyFrom(parts))
         .join();
   }

@@ -7,12 +7,11 @@ import com.google.protobuf.UnknownFieldSet;
 import com.google.protobuf.UnknownFieldSet.Field;
 import dev.opledger.fixtures.Exchange;
 import dev.opledger.fixtures.Unchecked;
+import dev.opledger.fixtures.Verbatim;
 import dev.opledger.internal.model.Identity;
 import io.grpc.Channel;
 import io.grpc.MethodDescriptor;
-import io.grpc.MethodDescriptor.Marshaller;
 import io.grpc.Status;
-import java.io.InputStream;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Set;
@@ -39,7 +38,7 @@ record Purchase(
   static final String NO_SUCH_ITEM = "soup";
 
   static final MethodDescriptor<ByteString, ByteString> PLACE_ORDER =
-      MethodDescriptor.newBuilder(new Bytes(), new Bytes())
+      MethodDescriptor.newBuilder(new Verbatim(), new Verbatim())
           .setType(MethodDescriptor.MethodType.UNARY)
           .setFullMethodName("shop.Shop/PlaceOrder")
           .build();
@@ -158,17 +157,5 @@ record Purchase(
 
   private static Field text(String value) {
     return Field.newBuilder().addLengthDelimited(ByteString.copyFromUtf8(value)).build();
-  }
-
-  private static final class Bytes implements Marshaller<ByteString> {
-    @Override
-    public InputStream stream(ByteString message) {
-      return message.newInput();
-    }
-
-    @Override
-    public ByteString parse(InputStream stream) {
-      return Unchecked.get(() -> ByteString.readFrom(stream));
-    }
   }
 }

@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
 
 import dev.opledger.fixtures.Leash;
+import dev.opledger.fixtures.ServerProcess;
 import dev.opledger.fixtures.Unchecked;
 import dev.opledger.fixtures.Waiting;
 import io.grpc.Channel;
@@ -45,20 +46,11 @@ final class ServerSlot implements AutoCloseable {
     this.readyText = readyText;
   }
 
-  /**
-   * Returns a command for a JVM that starts quickly and takes no setting from the caller's shell.
-   */
+  /** Returns a command for a JVM that starts quickly. */
   static ProcessBuilder java(String... arguments) {
-    List<String> words = new ArrayList<>();
-    words.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    words.addAll(List.of("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"));
+    List<String> words = new ArrayList<>(List.of("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"));
     words.addAll(List.of(arguments));
-    ProcessBuilder command = new ProcessBuilder(words);
-    command
-        .environment()
-        .keySet()
-        .removeIf(name -> name.matches("OPLEDGER_.*|OTEL_.*|.*JAVA_(TOOL_)?OPTIONS"));
-    return command;
+    return ServerProcess.java(words);
   }
 
   static ManagedChannel channelTo(int port) {
@@ -75,8 +67,7 @@ final class ServerSlot implements AutoCloseable {
     }
     int before = output().length();
     Process process = command.start();
-    Leash leash = new Leash(process.toHandle(), "KILL");
-    var unused = process.onExit().thenRun(leash::release);
+    Leash.untilExit(process.toHandle(), "KILL");
     Awaitility.await()
         .pollInSameThread()
         .pollInterval(Duration.ofMillis(20))
