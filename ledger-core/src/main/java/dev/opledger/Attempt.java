@@ -4,8 +4,8 @@ import dev.opledger.internal.concurrent.CurrentAttempt;
 import java.util.concurrent.Callable;
 
 /**
- * One run of a handler for one operation. Thread-safe. The ledger binds it to the thread around
- * each handler callback, and {@link #wrap} carries it to other threads. Calls made after the
+ * One run of a handler for one operation. Thread-safe. It is bound to the handler's thread, and
+ * goes to other threads with gRPC's {@code Context} or with {@link #wrap}. Calls made after the
  * handler has answered change nothing, unless they say otherwise. Implement it only in tests: it
  * may gain default methods.
  */
@@ -20,7 +20,7 @@ public interface Attempt {
     if (attempt == null) {
       throw new IllegalStateException(
           "no attempt is bound to this thread: the call had no idempotency key, or the work moved"
-              + " to another thread without Attempt.wrap");
+              + " to another thread without gRPC's Context or Attempt.wrap");
     }
     return attempt;
   }
@@ -62,24 +62,27 @@ public interface Attempt {
    * Runs an outside effect, such as a card charge, at most once within a {@code TRANSACTIONAL}
    * attempt. The step is an {@code EXTERNAL} operation of its own, whose result is stored apart
    * from the handler's transaction. A later attempt gets that result without running the block, and
-   * can store no outcome unless it has asked for every step that was applied. Use steps only once
-   * every instance on the database has a version that knows them.
+   * can store no outcome unless it has asked for every step that was applied.
    *
    * @param name 1 to 64 letters, digits, {@code _} or {@code -}, used once in an attempt
+   * @param input names what the step is asked to do, such as {@code "1000 EUR"}. If it differs from
+   *     the input with which an earlier attempt may have acted, this attempt is rolled back and its
+   *     caller gets {@link Reason#COMPLETION_UNKNOWN}
    * @param block gets the step's own attempt, whose id the outside system should be given
    * @throws RejectedException if the block refused, now or in an earlier attempt
    * @throws StepException if there is no result for another reason
+   * @throws IllegalArgumentException if the name is malformed or the input is empty
    * @throws IllegalStateException if this attempt is not {@code TRANSACTIONAL}, has answered, is
-   *     running another step or has used this name
+   *     running another step or has used this name, or the operation has 1,000 steps
    */
-  default byte[] step(String name, Ledger.Block block) throws RejectedException {
+  default byte[] step(String name, String input, Ledger.Block block) throws RejectedException {
     throw new UnsupportedOperationException("step");
   }
 
-  /** Like {@link #step(String, Ledger.Block)}, for a result that {@code codec} stores. */
-  default <T> T step(String name, Codec<T> codec, Ledger.TypedBlock<T> block)
+  /** Like {@link #step(String, String, Ledger.Block)}, for a result that {@code codec} stores. */
+  default <T> T step(String name, String input, Codec<T> codec, Ledger.TypedBlock<T> block)
       throws RejectedException {
-    return codec.decode(step(name, step -> codec.encode(block.run(step))));
+    return codec.decode(step(name, input, step -> codec.encode(block.run(step))));
   }
 
   /**
@@ -102,10 +105,17 @@ public interface Attempt {
   void declareNotApplied();
 
   /**
+   * Has a {@code TRANSACTIONAL} attempt commit its writes together with a refusal, as for a count
+   * of wrong PINs. Any other failure still rolls back. The refusal is then stored for good, even
+   * one such as UNAUTHENTICATED, after which the key could otherwise run again.
+   */
+  default void keepWritesOnRefusal() {}
+
+  /**
    * Returns a task that runs {@code task} with this attempt bound to its thread, and throws what it
    * throws. If the task gives the handler's answer, a {@code TRANSACTIONAL} attempt commits once it
-   * has returned. The ledger waits for no other task, and after the commit the attempt's connection
-   * throws {@code SQLException}.
+   * has returned. The ledger waits for no other task. One that asks the ledger's data source for a
+   * connection after the commit gets the pool's, and after a rollback an {@code SQLException}.
    */
   Runnable wrap(Runnable task);
 

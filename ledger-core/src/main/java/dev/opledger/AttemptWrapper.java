@@ -1,19 +1,26 @@
 package dev.opledger;
 
 /**
- * Runs around a whole attempt, its commit included, on the handler's thread. Use it to carry
- * thread-locals to that thread, or to tie a framework's transaction to the attempt's. A step is an
- * attempt too. A replay has none, and is not wrapped.
+ * Runs around a whole attempt, its commit included, on the handler's thread. Use it to tie a
+ * framework's transaction to the attempt's. A step is an attempt too. A replay has none, and is not
+ * wrapped.
  */
 @FunctionalInterface
 public interface AttemptWrapper {
   /**
-   * Called for each keyed call on the thread that brings it, before the ledger knows whether it
-   * will run. Capture that thread's context here, and do not block.
+   * Called just before an attempt, on its thread.
    *
    * @param method such as {@code pkg.Service/Method}, or {@code pkg.Service/Method#name} for a step
    */
   Around prepare(String method);
+
+  /**
+   * Whether to run around this attempt. A wrapped handler that answers later, from another thread,
+   * holds its first thread until then, so pass over the attempts that you have no use for.
+   */
+  default boolean wraps(Attempt attempt) {
+    return true;
+  }
 
   /** What runs around one call's attempt. */
   @FunctionalInterface
@@ -34,7 +41,8 @@ public interface AttemptWrapper {
      * does not throw what the handler throws. If the timeout has passed already, the handler does
      * not start and the attempt is released.
      *
-     * @return whether the handler succeeded
+     * @return whether the handler succeeded, or refused and {@linkplain Attempt#keepWritesOnRefusal
+     *     keeps its writes}
      */
     boolean runHandler();
 
@@ -46,11 +54,11 @@ public interface AttemptWrapper {
     Completion finish();
   }
 
-  /** How an attempt ended. */
+  /** What happened to an attempt. Its caller may be told otherwise, as of another attempt. */
   enum Completion {
-    /** It succeeded, and its effect stands. */
+    /** Its effect stands: it succeeded, or committed its writes with a refusal. */
     APPLIED,
-    /** It did not succeed, and its transaction, if it had one, was rolled back. */
+    /** It failed or refused, and its transaction, if it had one, was rolled back. */
     NOT_APPLIED,
     /** Its effect may or may not stand. */
     UNKNOWN

@@ -17,7 +17,7 @@ public final class Command {
   private final String method;
   private final String key;
   private final byte[] request;
-
+  private final @Nullable String scope;
   private final Overrides overrides;
 
   private Command(
@@ -26,12 +26,14 @@ public final class Command {
       String method,
       String key,
       byte[] request,
+      @Nullable String scope,
       Overrides overrides) {
     this.effect = Objects.requireNonNull(effect, "effect");
     this.caller = caller;
     this.method = Identity.of(key, caller, method).method();
     this.key = key;
     this.request = request;
+    this.scope = scope;
     this.overrides = overrides;
   }
 
@@ -49,7 +51,7 @@ public final class Command {
   public static Command of(
       Effect effect, String caller, String method, String key, byte @Nullable [] request) {
     byte[] copy = request == null ? new byte[0] : request.clone();
-    return new Command(effect, caller, method, key, copy, Overrides.NONE);
+    return new Command(effect, caller, method, key, copy, null, Overrides.NONE);
   }
 
   /**
@@ -72,7 +74,7 @@ public final class Command {
    * @throws IllegalArgumentException unless it is from 100 milliseconds to 7 days
    */
   public Command withTimeout(Duration timeout) {
-    return new Command(effect, caller, method, key, request, overrides.withTimeout(timeout));
+    return new Command(effect, caller, method, key, request, scope, overrides.withTimeout(timeout));
   }
 
   /**
@@ -81,7 +83,24 @@ public final class Command {
    * @throws IllegalArgumentException unless it is from 100 milliseconds to 100 years
    */
   public Command withRetention(Duration retention) {
-    return new Command(effect, caller, method, key, request, overrides.withRetention(retention));
+    return new Command(
+        effect, caller, method, key, request, scope, overrides.withRetention(retention));
+  }
+
+  /**
+   * Returns this command within a scope, such as a tenant, where the caller's name alone is not
+   * unique. The first claim binds the key to it, and the same caller and key in another scope or in
+   * none get {@link Result.KeyReused}. A key that was first sent with none matches any. Only its
+   * hash is stored.
+   */
+  public Command withScope(String scope) {
+    Objects.requireNonNull(scope, "scope");
+    return new Command(effect, caller, method, key, request, scope, overrides);
+  }
+
+  /** The command's scope, if it has one. */
+  public Optional<String> scope() {
+    return Optional.ofNullable(scope);
   }
 
   /** The command's own timeout, if it has one. */

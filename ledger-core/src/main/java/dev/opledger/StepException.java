@@ -3,8 +3,8 @@ package dev.opledger;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A {@linkplain Attempt#step(String, Ledger.Block) step} has no result to return. Its message holds
- * no user's data.
+ * A {@linkplain Attempt#step(String, String, Ledger.Block) step} has no result to return. Its
+ * message holds no user's data.
  */
 public final class StepException extends RuntimeException {
   private static final long serialVersionUID = 1L;

@@ -24,6 +24,17 @@ public interface CallerResolver {
   Optional<String> resolve(ServerCall<?, ?> call, Metadata headers);
 
   /**
+   * Returns where the caller's name holds, such as a tenant or the token's issuer, if the name
+   * alone is not unique. The first claim binds the key to it, and the same name and key in another
+   * scope or in none get {@code KEY_REUSED}. A key that was first sent with none matches any, so a
+   * scope can be added while retries are under way, where a longer name would run them again. Only
+   * its hash is stored. An exception gives {@code CALLER_UNKNOWN}.
+   */
+  default Optional<String> scope(ServerCall<?, ?> call, Metadata headers) {
+    return Optional.empty();
+  }
+
+  /**
    * The verified client certificate's first URI name, such as a SPIFFE id; else its subject, in RFC
    * 2253 form. Where the subject has no common name, the first DNS name is taken before it.
    */

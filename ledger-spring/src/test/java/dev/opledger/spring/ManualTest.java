@@ -87,6 +87,7 @@ class ManualTest {
             Attempt.current()
                 .step(
                     "charge",
+                    basket.getAmount() + " EUR",
                     Codec.text(),
                     step -> provider.charge(step.operationId(), basket.getAmount()));
       } catch (RejectedException declined) {

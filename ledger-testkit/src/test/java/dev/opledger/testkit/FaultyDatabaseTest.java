@@ -98,7 +98,9 @@ class FaultyDatabaseTest {
             };
 
     database.assertOnce(
-        key -> ledger.runOnce(command(key), attempt -> attempt.step("charge", charge.apply(key))),
+        key ->
+            ledger.runOnce(
+                command(key), attempt -> attempt.step("charge", "10 EUR", charge.apply(key))),
         charged);
     assertThatThrownBy(
             () ->

@@ -50,6 +50,7 @@ class ShopService extends ShopGrpc.ShopImplBase {
       return Attempt.current()
           .step(
               "charge",
+              cents + " cents",
               Codec.text(),
               step ->
                   provider

@@ -149,7 +149,7 @@ class TwoPhaseCommitTest {
     String key = site.keysOn(0, 1).get(0);
     bank.onTransfer =
         (request, call) -> {
-          Attempt.current().step("charge", Codec.text(), step -> "charged");
+          Attempt.current().step("charge", "10 EUR", Codec.text(), step -> "charged");
           TestBank.answer(call, TransferResponse.getDefaultInstance());
         };
 

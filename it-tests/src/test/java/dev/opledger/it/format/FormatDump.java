@@ -98,7 +98,7 @@ public final class FormatDump {
         .runOnce(
             ORDER,
             attempt -> {
-              attempt.step("charge", step -> "ch_1".getBytes(UTF_8));
+              attempt.step("charge", "10 EUR", step -> "ch_1".getBytes(UTF_8));
               throw new IllegalStateException();
             });
     bank.ledger().runOnce(erased(), attempt -> "private".getBytes(UTF_8));

@@ -99,7 +99,8 @@ class StoredFormatTest {
     assertThat(replay(bank, FormatDump.erased()).response()).isEmpty();
     assertThat(Engine.of(bank.ledger()).inspection().stats().unfinished()).isOne();
 
-    Ledger.Block handler = attempt -> attempt.step("charge", step -> "ch_2".getBytes(UTF_8));
+    Ledger.Block handler =
+        attempt -> attempt.step("charge", "10 EUR", step -> "ch_2".getBytes(UTF_8));
     Result.Applied order = (Result.Applied) bank.ledger().runOnce(FormatDump.ORDER, handler);
     assertThat(order.response()).contains("ch_1".getBytes(UTF_8));
   }

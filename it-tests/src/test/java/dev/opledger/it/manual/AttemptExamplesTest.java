@@ -71,9 +71,14 @@ class AttemptExamplesTest {
   private String placeOrder() throws Exception {
     Attempt attempt = Attempt.current();
     String chargeId =
-        attempt.step("charge", Codec.text(), step -> provider.charge(step.operationId(), amount));
+        attempt.step(
+            "charge",
+            amount + " EUR",
+            Codec.text(),
+            step -> provider.charge(step.operationId(), amount));
     if (!inStock) {
-      attempt.step("refund", Codec.text(), step -> provider.refund(step.operationId(), chargeId));
+      attempt.step(
+          "refund", chargeId, Codec.text(), step -> provider.refund(step.operationId(), chargeId));
       attempt.declareStepsUndone();
       throw new RejectedException("sold out");
     }

@@ -134,7 +134,7 @@ public final class OwnedAttempt implements Attempt {
   }
 
   @Override
-  public byte[] step(String name, Ledger.Block block) throws RejectedException {
+  public byte[] step(String name, String input, Ledger.Block block) throws RejectedException {
     if (transaction() == null) {
       throw new IllegalStateException("a step runs directly in a TRANSACTIONAL attempt");
     }

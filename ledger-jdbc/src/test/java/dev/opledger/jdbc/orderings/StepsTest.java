@@ -82,11 +82,11 @@ class StepsTest {
     Result first =
         run(
             attempt -> {
-              assertThatThrownBy(() -> attempt.step("charge", declined))
+              assertThatThrownBy(() -> attempt.step("charge", "10 EUR", declined))
                   .isInstanceOf(RejectedException.class);
               throw new IOException();
             });
-    Result second = run(attempt -> attempt.step("charge", declined));
+    Result second = run(attempt -> attempt.step("charge", "10 EUR", declined));
 
     assertThat(reasonOf(first)).isEqualTo(Reason.NOT_APPLIED);
     assertThat(second).isEqualTo(new Result.Rejected(second.operationId(), "no funds", false));
@@ -98,9 +98,9 @@ class StepsTest {
     Result first =
         run(
             attempt -> {
-              assertThatThrownBy(() -> attempt.step("charge", step -> failAfter(null)))
+              assertThatThrownBy(() -> attempt.step("charge", "10 EUR", step -> failAfter(null)))
                   .isInstanceOf(StepException.class);
-              assertThatThrownBy(() -> attempt.step("other", step -> null))
+              assertThatThrownBy(() -> attempt.step("other", "10 EUR", step -> null))
                   .hasMessageContaining("was not run");
               return new byte[0];
             });
@@ -133,7 +133,7 @@ class StepsTest {
     Result first =
         run(
             attempt -> {
-              assertThatThrownBy(() -> attempt.step("charge", unreachable))
+              assertThatThrownBy(() -> attempt.step("charge", "10 EUR", unreachable))
                   .isInstanceOf(StepException.class);
               return new byte[0];
             });
@@ -234,6 +234,7 @@ class StepsTest {
         attempt ->
             attempt.step(
                 "charge",
+                "10 EUR",
                 step -> {
                   charges.add("running");
                   return provider.join();
@@ -270,12 +271,13 @@ class StepsTest {
         attempt -> {
           charge(attempt);
           refused.add(catchThrowable(() -> charge(attempt)));
-          refused.add(catchThrowable(() -> attempt.step("a/b", step -> null)));
+          refused.add(catchThrowable(() -> attempt.step("a/b", "10 EUR", step -> null)));
           return attempt.step(
               "outer",
+              "10 EUR",
               step -> {
-                refused.add(catchThrowable(() -> step.step("inner", inner -> null)));
-                refused.add(catchThrowable(() -> attempt.step("beside", beside -> null)));
+                refused.add(catchThrowable(() -> step.step("inner", "10 EUR", inner -> null)));
+                refused.add(catchThrowable(() -> attempt.step("beside", "10 EUR", beside -> null)));
                 return new byte[0];
               });
         });
@@ -296,6 +298,7 @@ class StepsTest {
     String id =
         attempt.step(
             "charge",
+            "10 EUR",
             Codec.text(),
             step -> {
               charges.add(step.operationId());
@@ -306,7 +309,7 @@ class StepsTest {
 
   private byte[] chargeAndRefund(Attempt attempt) throws RejectedException {
     charge(attempt);
-    return attempt.step("refund", step -> new byte[0]);
+    return attempt.step("refund", "10 EUR", step -> new byte[0]);
   }
 
   private static byte[] failAfter(byte[] unused) throws IOException {

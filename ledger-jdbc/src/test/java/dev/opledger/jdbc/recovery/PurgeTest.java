@@ -150,7 +150,7 @@ class PurgeTest {
       ledger.runOnce(
           order,
           attempt -> {
-            attempt.step("charge", charge);
+            attempt.step("charge", "10 EUR", charge);
             throw new IOException("the order could not be saved");
           });
       Waiting.until(
@@ -158,7 +158,7 @@ class PurgeTest {
               table.count("state = 'RELEASED' AND complete_time < now() - interval '0.1 s'") == 1);
       awaitPurge();
 
-      assertThat(ledger.runOnce(order, attempt -> attempt.step("charge", charge)))
+      assertThat(ledger.runOnce(order, attempt -> attempt.step("charge", "10 EUR", charge)))
           .isInstanceOf(Result.Applied.class);
 
       assertThat(charges).hasValue(1);

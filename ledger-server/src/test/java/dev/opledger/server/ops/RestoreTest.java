@@ -113,7 +113,8 @@ class RestoreTest {
                     attempt ->
                         save(
                             ledger,
-                            "charged " + new String(attempt.step("charge", this::pay), UTF_8)))))
+                            "charged "
+                                + new String(attempt.step("charge", "10 EUR", this::pay), UTF_8)))))
         .hasOnlyElementsOfType(Result.Applied.class);
   }
 

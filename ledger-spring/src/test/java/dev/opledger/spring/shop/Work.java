@@ -61,6 +61,7 @@ public class Work {
             Attempt.current()
                 .step(
                     "charge",
+                    "10 EUR",
                     step -> {
                       block.run();
                       return new byte[0];

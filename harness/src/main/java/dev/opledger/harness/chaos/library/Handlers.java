@@ -167,7 +167,9 @@ final class Handlers {
     Script script = attempt.number() == 1 ? Script.of(request) : Script.CHARGE_THEN_SAVE;
     String charge;
     try {
-      charge = attempt.step("charge", Codec.text(), step -> charge(request));
+      charge =
+          attempt.step(
+              "charge", request.getAmount() + " cents", Codec.text(), step -> charge(request));
     } catch (RejectedException declined) {
       refuse(responses);
       return;

@@ -270,7 +270,7 @@ class UnfinishedTest {
           charges.incrementAndGet();
           throw new IOException("the provider hung up");
         };
-    Ledger.Block handler = attempt -> attempt.step("charge", charge);
+    Ledger.Block handler = attempt -> attempt.step("charge", "10 EUR", charge);
     String id = ledger.runOnce(command, handler).operationId();
     assertThat(ids(ListOperationsRequest.newBuilder().setUnfinished(true))).contains(id);
     assertFails(Code.FAILED_PRECONDITION, () -> resolve(id, Finding.REJECTED));

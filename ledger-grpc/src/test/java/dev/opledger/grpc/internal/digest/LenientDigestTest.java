@@ -31,7 +31,7 @@ class LenientDigestTest {
     String lenient = "0807 faffffff0f22" + url + "120408011002";
 
     assertThat(proxy(bytes(sent), "text"))
-        .isEqualTo(new RequestDigest(hash(canonical), hash(sent), hash(lenient)));
+        .isEqualTo(new RequestDigest(hash(canonical), hash(sent), hash(lenient), null));
     assertThat(hash(lenient).bytes())
         .asHexString()
         .isEqualToIgnoringCase("fcc31219cf5395a76a531325879806db9dcdb8e9d9acab8127719d0de35dba7a");

@@ -102,7 +102,8 @@ final class ReadStatement {
         new RequestDigest(
             Columns.hash(result, "request_digest"),
             alternate == null ? null : Hash.fromBytes(alternate),
-            lenient == null ? null : Hash.fromBytes(lenient));
+            lenient == null ? null : Hash.fromBytes(lenient),
+            null);
     Row row =
         new Row(
             Columns.state(result),
