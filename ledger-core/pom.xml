@@ -25,6 +25,12 @@
       <groupId>org.jspecify</groupId>
       <artifactId>jspecify</artifactId>
     </dependency>
+    <dependency>
+      <groupId>io.opentelemetry</groupId>
+      <artifactId>opentelemetry-api</artifactId>
+      <version>${opentelemetry.version}</version>
+      <optional>true</optional>
+    </dependency>
   </dependencies>
 
   <build>
@@ -48,6 +54,9 @@
                   <includes>
                     <include>org.slf4j:slf4j-api</include>
                     <include>org.jspecify</include>
+                    <include>io.opentelemetry:opentelemetry-api</include>
+                    <include>io.opentelemetry:opentelemetry-context</include>
+                    <include>io.opentelemetry:opentelemetry-common</include>
                   </includes>
                 </bannedDependencies>
               </rules>

@@ -42,12 +42,6 @@
       <artifactId>gson</artifactId>
       <version>2.14.0</version>
     </dependency>
-    <dependency>
-      <groupId>io.opentelemetry</groupId>
-      <artifactId>opentelemetry-api</artifactId>
-      <version>${opentelemetry.version}</version>
-      <optional>true</optional>
-    </dependency>
   </dependencies>
 
   <build>
@@ -99,9 +93,6 @@
                     <include>com.google.*</include>
                     <include>org.codehaus.mojo:animal-sniffer-annotations</include>
                     <include>org.jspecify</include>
-                    <include>io.opentelemetry:opentelemetry-api</include>
-                    <include>io.opentelemetry:opentelemetry-context</include>
-                    <include>io.opentelemetry:opentelemetry-common</include>
                   </includes>
                 </bannedDependencies>
               </rules>

@@ -18,7 +18,8 @@ public interface Ledger {
    * thrown. An {@link Error} from the block ends the attempt as an exception would, and is thrown.
    *
    * @throws IllegalStateException if the command is transactional and the ledger was given no data
-   *     source for transactions
+   *     source for transactions, or if it is called in a {@code TRANSACTIONAL} attempt, from which
+   *     it would commit apart
    */
   Result runOnce(Command command, Block block);
 

@@ -9,6 +9,7 @@ import dev.opledger.internal.call.Call;
 import dev.opledger.internal.call.Claimant;
 import dev.opledger.internal.call.Hooks;
 import dev.opledger.internal.call.Recorder;
+import dev.opledger.internal.call.SettlementReports;
 import dev.opledger.internal.concurrent.Threads;
 import dev.opledger.internal.concurrent.Timers;
 import dev.opledger.internal.model.Settings;
@@ -61,8 +62,9 @@ public final class Engine {
     this.threads = threads;
     Store store = storage.calls();
     Timers timers = threads.timers();
-    Recorder recorder = new Recorder(store, timers, metrics);
-    Claimant.Attempts attempts = AttemptRun.factory(store, recorder);
+    SettlementReports reports = new SettlementReports(store, timers, metrics);
+    AttemptRun.Services services =
+        new AttemptRun.Services(store, new Recorder(store, timers, reports), reports, hooks);
     AtomicLong callNumbers = new AtomicLong();
     SecureRandom random = new SecureRandom();
     Consumer<Call> claim =
@@ -70,9 +72,9 @@ public final class Engine {
           // An upstream sees its token, and must not be able to guess another call's from it.
           long number = call.isUpstream() ? random.nextLong() : callNumbers.incrementAndGet();
           Token unsent = new Token(storage.instance(), number, 0);
-          new Claimant(call, unsent, store, attempts).start();
+          new Claimant(call, unsent, services).start();
         };
-    this.admission = new Admission(settings, timers, threads.workers(), hooks, metrics, claim);
+    this.admission = new Admission(settings, timers, threads.workers(), metrics, claim);
     this.findings = new Findings(storage.inspection(), store, settings);
     this.reconciliation =
         new Reconciliation(storage, findings, reconcilers, settings, admission::isClosed);
@@ -106,7 +108,6 @@ public final class Engine {
 
   /** Stops claiming, lets running attempts finish and store their outcomes, and drops the lease. */
   public void close() {
-
     try {
       if (!admission.closeAndDrain()) {
         log.warn("Closing with {} results not stored; the sweep will find them", admission.calls());

@@ -5,12 +5,12 @@ import com.google.protobuf.Message;
 import dev.opledger.Effect;
 import dev.opledger.Ledger;
 import dev.opledger.grpc.internal.call.KeyedCall;
-import dev.opledger.grpc.internal.call.MethodPolicy;
+import dev.opledger.grpc.internal.call.ProtectedMethod;
 import dev.opledger.grpc.internal.digest.CanonicalEncoding;
 import dev.opledger.grpc.internal.digest.RequestReader;
 import dev.opledger.internal.Engine;
 import dev.opledger.internal.call.Admission;
-import dev.opledger.internal.call.Submission;
+import dev.opledger.internal.model.MethodPolicy;
 import dev.opledger.internal.model.Overrides;
 import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
@@ -36,24 +36,21 @@ import org.jspecify.annotations.Nullable;
  * a key pass through. Reflection, health and {@code NO_SIDE_EFFECTS} methods always pass through.
  *
  * <p>Authentication must run before this interceptor, because a replay goes no further. A keyed
- * call's handler, and any interceptor behind this one, runs on one of the ledger's threads: the
- * call's {@code Context} values follow it there, but thread-locals need an {@link
- * dev.opledger.AttemptWrapper}. The client's cancellation and deadline do not stop it, and the
- * ledger's timeout is its deadline. It may answer from any thread. The answer is sent once it is
- * stored.
+ * call's handler, and any interceptor behind this one, runs on gRPC's thread once the request is
+ * complete, so thread-locals and {@code Context} values are as they are with no ledger. That thread
+ * waits for the ledger's database first, but never for another call. The client's cancellation and
+ * deadline do not stop it, and the ledger's timeout is its deadline. It may answer from any thread.
+ * The answer is sent once it is stored.
  */
 public final class IdempotencyInterceptor implements ServerInterceptor {
-
   private final Admission admission;
-  private final CallerResolver callers;
-  private final MethodPolicy standard;
-  private final Map<String, MethodPolicy> policies = new HashMap<>();
+  private final ProtectedMethod standard;
+  private final Map<String, ProtectedMethod> methods = new HashMap<>();
 
   private IdempotencyInterceptor(Builder builder) {
     this.admission = builder.engine.admission();
-    this.callers = builder.callers;
-    this.standard = builder.toPolicy(new Builder.Draft());
-    builder.drafts.forEach((name, draft) -> policies.put(name, builder.toPolicy(draft)));
+    this.standard = builder.toMethod(new Builder.Draft());
+    builder.drafts.forEach((name, draft) -> methods.put(name, builder.toMethod(draft)));
   }
 
   /**
@@ -68,9 +65,9 @@ public final class IdempotencyInterceptor implements ServerInterceptor {
   @Override
   public <ReqT, RespT> ServerCall.Listener<ReqT> interceptCall(
       ServerCall<ReqT, RespT> call, Metadata headers, ServerCallHandler<ReqT, RespT> next) {
-    MethodPolicy policy =
-        policies.getOrDefault(call.getMethodDescriptor().getFullMethodName(), standard);
-    return KeyedCall.intercept(admission, callers, policy, call, headers, next);
+    ProtectedMethod method =
+        methods.getOrDefault(call.getMethodDescriptor().getFullMethodName(), standard);
+    return KeyedCall.intercept(admission, method, call, headers, next);
   }
 
   /**
@@ -82,7 +79,7 @@ public final class IdempotencyInterceptor implements ServerInterceptor {
     private final CallerResolver callers;
     private final Map<String, Draft> drafts = new HashMap<>();
     private Function<Throwable, @Nullable StatusException> exceptionMapper =
-        MethodPolicy.NO_MAPPING;
+        ProtectedMethod.NO_MAPPING;
 
     private static final class Draft {
       boolean skipped;
@@ -91,7 +88,6 @@ public final class IdempotencyInterceptor implements ServerInterceptor {
       Set<Status.Code> notApplied = Set.of();
       String keyField = "";
       Set<String> ignoredFields = Set.of();
-
       Overrides overrides = Overrides.NONE;
     }
 
@@ -204,12 +200,16 @@ public final class IdempotencyInterceptor implements ServerInterceptor {
       return new IdempotencyInterceptor(this);
     }
 
-    private MethodPolicy toPolicy(Draft draft) {
-      return new MethodPolicy(
-          draft.skipped,
-          new Submission.Terms(draft.effect, false, draft.overrides),
-          draft.keyRequired,
-          draft.notApplied,
+    private ProtectedMethod toMethod(Draft draft) {
+      return new ProtectedMethod(
+          new MethodPolicy(
+              draft.effect,
+              /* upstream= */ false,
+              draft.overrides,
+              draft.skipped,
+              draft.keyRequired,
+              ProtectedMethod.numbersOf(draft.notApplied)),
+          callers,
           new RequestReader(draft.keyField, draft.ignoredFields),
           exceptionMapper);
     }

@@ -98,8 +98,9 @@ public final class PostgresLedger extends AbstractLedger implements AutoCloseabl
   /**
    * Returns one data source for the whole application. Inside a {@code TRANSACTIONAL} attempt it is
    * {@link #transactionalDataSource}. Anywhere else, a step included, it is the pool given to
-   * {@link Builder#transactions}. Work that a handler moves to another thread needs {@link
-   * Attempt#wrap}, or it gets the pool and commits by itself.
+   * {@link Builder#transactions}. Work that a handler moves to another thread needs gRPC's {@code
+   * Context} or {@link Attempt#wrap}, or it gets the pool and commits by itself. Work that has the
+   * attempt gets the pool after its commit, and an {@code SQLException} after its rollback.
    *
    * @throws IllegalStateException if {@link Builder#transactions} was not called
    */

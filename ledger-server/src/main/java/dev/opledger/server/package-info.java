@@ -1,6 +1,6 @@
 /**
  * The executable's entry point. Nothing here is library API, and of the libraries' internals it
- * uses only {@code ServerSeam}.
+ * uses only {@code ExecutableApi}.
  */
 @NullMarked
 package dev.opledger.server;

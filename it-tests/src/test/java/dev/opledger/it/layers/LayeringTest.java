@@ -12,7 +12,7 @@ import com.tngtech.archunit.core.domain.JavaClass;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.internal.AbstractLedger;
 import dev.opledger.internal.Engine;
 import java.util.List;
@@ -30,7 +30,7 @@ class LayeringTest {
       """
       v1 demo.v1 postgres
       internal.model
-      internal.store internal.concurrent internal.report
+      internal.decision internal.store internal.concurrent internal.report
       internal.call internal.recovery
       internal
       .
@@ -86,13 +86,14 @@ class LayeringTest {
   }
 
   @Test
-  void theExecutableUsesOneSeamOfTheInternals() {
+  void theExecutableUsesOneClassOfTheInternals() {
     noClasses()
         .that()
         .resideInAPackage("dev.opledger.server..")
         .should()
         .dependOnClassesThat(
-            resideInAPackage("dev.opledger..internal..").and(not(belongToAnyOf(ServerSeam.class))))
+            resideInAPackage("dev.opledger..internal..")
+                .and(not(belongToAnyOf(ExecutableApi.class))))
         .check(PRODUCT);
   }
 

@@ -1,10 +1,11 @@
 package dev.opledger.internal.call;
 
 import dev.opledger.Reason;
-import dev.opledger.internal.call.Answer.Declined;
 import dev.opledger.internal.concurrent.FairShares;
 import dev.opledger.internal.concurrent.Timers;
 import dev.opledger.internal.concurrent.Workers;
+import dev.opledger.internal.decision.Answer;
+import dev.opledger.internal.decision.Answer.Declined;
 import dev.opledger.internal.model.Hash;
 import dev.opledger.internal.model.Identity;
 import dev.opledger.internal.model.RequestDigest;
@@ -16,6 +17,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
+import java.util.function.LongConsumer;
 import java.util.function.Supplier;
 
 /**
@@ -25,14 +27,11 @@ import java.util.function.Supplier;
  * too, so every queue behind this gate is bounded by it. No caller can shut the others out: see
  * {@link FairShares}.
  *
- * <p>Of identical calls the first goes on to claim, and the others follow it, holding neither a
- * thread nor a connection. This only saves work: the database alone decides who runs.
+ * <p>Of identical calls the first goes on to claim, and the others are its {@link Followers}.
  */
 public final class Admission {
   /** Replays this small are bounded well enough by the transport's limit on calls. */
   private static final int SMALL_REPLAY_BYTES = 16 << 10;
-
-  final Hooks hooks;
 
   private final Settings settings;
   private final Timers timers;
@@ -57,15 +56,13 @@ public final class Admission {
     }
   }
 
-  /** {@code claim} takes over each call that leads, and with it one hold on that call. */
+  /** {@code claim} takes over each call that leads. */
   public Admission(
       Settings settings,
       Timers timers,
       Workers workers,
-      Hooks hooks,
       Supplier<Metrics> metrics,
       Consumer<Call> claim) {
-    this.hooks = hooks;
     this.longestTimeout = settings.timeout();
     this.settings = settings;
     this.timers = timers;
@@ -78,42 +75,33 @@ public final class Admission {
   }
 
   /**
-   * Takes a call, without blocking. The future never fails, and completes on a thread that must not
-   * be blocked. Cancel it when the client has gone: a handler that has not started then never will,
-   * and one that has goes on.
-   */
-  public CompletableFuture<Answer> submit(Submission submission) {
-    return submit(submission, CompletableFuture.completedFuture(true), () -> {});
-  }
-
-  /**
-   * The same for a transport that holds an answer in memory until {@code delivered} is done.
+   * Takes a call. The same thread must then run {@link Call#awaitTurn} and what that returns.
    *
-   * @param left runs when an admitted call gives up its place, its outcome stored. Must not block.
+   * @param delivered done when the transport no longer holds the answer in memory
    */
-  public CompletableFuture<Answer> submit(
-      Submission submission, CompletableFuture<?> delivered, Runnable left) {
+  public Call submit(Submission submission, CompletableFuture<?> delivered) {
     String method = submission.identity().method();
+    Call call = new Call(submission, delivered, this, settings, timers);
+    CompletableFuture<Answer> answer = call.answer();
     if (!tryEnter(submission)) {
       String full = "the server is at its limit of calls or buffered bytes";
-      return CompletableFuture.completedFuture(
+      answer.complete(
           count(method, closed ? Answer.shuttingDown() : new Declined(Reason.OVERLOADED, full)));
+      return call;
     }
     long startNanos = timers.nanoTime();
-    Call call = new Call(submission, delivered, left, this, settings, timers);
+    call.leaveAfter(answer);
     Timers.whenDone(
-        call.answer,
+        answer,
         () -> {
-          call.release();
-          String result = call.answer.isCancelled() ? "cancelled" : call.answer.join().label();
           metrics.get().callTook(method, timers.nanoTime() - startNanos);
-          metrics.get().call(method, result);
+          metrics.get().call(method, answer.isCancelled() ? "cancelled" : answer.join().label());
         });
     leadOrFollow(call);
-    return call.answer;
+    return call;
   }
 
-  /** Where handlers run, and whatever else can reach the application's code. */
+  /** Threads that may block, as the application's code can. */
   public Workers workers() {
     return workers;
   }
@@ -124,12 +112,8 @@ public final class Admission {
     return refusal;
   }
 
-  void handlerEnded(Submission submission, long startNanos) {
-    metrics.get().handlerTook(submission.identity().method(), timers.nanoTime() - startNanos);
-  }
-
   void leadOrFollow(Call call) {
-    while (call.tryHold()) {
+    while (!call.answer().isDone()) {
       Call leader = leaders.putIfAbsent(new Key(call), call);
       if (leader == null) {
         claim.accept(call);
@@ -138,8 +122,7 @@ public final class Admission {
         }
         return;
       }
-      call.release();
-      if (leader.addFollower(call)) {
+      if (leader.followers.add(call)) {
         return;
       }
     }
@@ -159,7 +142,7 @@ public final class Admission {
     if (submission.parent() == null && (closed || full)) {
       return false;
     }
-    Duration timeout = submission.terms().overrides().timeout();
+    Duration timeout = submission.policy().overrides().timeout();
     if (timeout != null && timeout.compareTo(longestTimeout) > 0) {
       longestTimeout = timeout;
     }
@@ -180,20 +163,31 @@ public final class Admission {
     requestBytes.add(submission.identity().caller(), submission.requestBytes());
   }
 
-  /** Counts handlers that are past their timeout, and still have a thread. */
-  synchronized void countOverdue(Submission submission, int change) {
-    places.add(submission.identity().caller(), change);
+  /** A thread that is past its timeout counts as a call, but a shutdown does not wait for it. */
+  void countOverdueThread(Submission submission, CompletableFuture<?> left) {
+    Hash caller = submission.identity().caller();
+    countUntil(left, 1, change -> places.add(caller, change));
   }
 
-  /** Adds a response that is in memory already, and so cannot be refused. */
-  synchronized void charge(int responseBytes) {
-    unstoredBytes += responseBytes;
+  /** Counts a response that is in memory already, and so cannot be refused. */
+  void countUnstored(int bytes, CompletableFuture<?> stored) {
+    countUntil(stored, bytes, change -> unstoredBytes += change);
   }
 
-  synchronized void leave(Submission submission, long chargedBytes) {
+  private synchronized void countUntil(CompletableFuture<?> end, long amount, LongConsumer count) {
+    count.accept(amount);
+    Timers.whenDone(
+        end,
+        () -> {
+          synchronized (this) {
+            count.accept(-amount);
+          }
+        });
+  }
+
+  synchronized void leave(Submission submission) {
     places.add(submission.identity().caller(), -1);
     requestBytes.add(submission.identity().caller(), -submission.requestBytes());
-    unstoredBytes -= chargedBytes;
     if (--calls == 0 && closed) {
       notifyAll();
     }
@@ -202,7 +196,7 @@ public final class Admission {
   /** Returns the answer of a call that ran nothing, or a refusal if it is a replay with no room. */
   Answer withinLimits(Answer answer, Hash caller, CompletableFuture<?> delivered) {
     int bytes =
-        answer instanceof Answer.Replay replay
+        answer instanceof Answer.Replayed replay
             ? replay.outcome().bodyBytes() + replay.outcome().metadataBytes()
             : 0;
     if (bytes <= SMALL_REPLAY_BYTES || delivered.isDone()) {
@@ -212,14 +206,9 @@ public final class Admission {
       if (!replayBytes.fits(caller, bytes)) {
         return new Declined(Reason.OVERLOADED, "the server is at its limit of unread replays");
       }
-      replayBytes.add(caller, bytes);
+      countUntil(delivered, bytes, change -> replayBytes.add(caller, change));
     }
-    Timers.whenDone(delivered, () -> releaseReplay(caller, bytes));
     return answer;
-  }
-
-  private synchronized void releaseReplay(Hash caller, int bytes) {
-    replayBytes.add(caller, -bytes);
   }
 
   public synchronized int calls() {

@@ -1,16 +1,26 @@
 package dev.opledger.internal.call;
 
-import dev.opledger.Attempt;
+import dev.opledger.AttemptWrapper;
 import dev.opledger.AttemptWrapper.Completion;
-import dev.opledger.Effect;
 import dev.opledger.Reason;
-import dev.opledger.internal.call.Answer.Declined;
-import dev.opledger.internal.call.Answer.Own;
 import dev.opledger.internal.concurrent.CurrentAttempt;
 import dev.opledger.internal.concurrent.Threads;
+import dev.opledger.internal.concurrent.Timers;
+import dev.opledger.internal.decision.Answer;
+import dev.opledger.internal.decision.Answer.Declined;
+import dev.opledger.internal.decision.Ending;
+import dev.opledger.internal.decision.Ending.Kind;
+import dev.opledger.internal.decision.Facts;
+import dev.opledger.internal.decision.Facts.Declaration;
+import dev.opledger.internal.decision.Facts.Origin;
+import dev.opledger.internal.decision.Facts.Report;
+import dev.opledger.internal.decision.Plans;
 import dev.opledger.internal.model.Text;
 import dev.opledger.internal.store.Store;
+import dev.opledger.internal.store.Transaction;
+import java.util.List;
 import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import org.jspecify.annotations.Nullable;
@@ -18,321 +28,326 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * Runs one attempt: starts its handler inside the application's wrappers, and hands whatever comes
- * first, the handler's ending or the timeout, to the {@link Settlement}. Thread-safe.
+ * Runs one attempt on its handler's thread, inside the application's wrappers, and has a {@link
+ * Settlement} carry out whatever comes first: the handler's ending or the timeout. Thread-safe.
  *
- * <p>An {@code EXTERNAL} or upstream attempt is settled as soon as it has answered. One with a
- * transaction waits until the handler is <i>over</i>: it has answered, and both its first callback
- * and the task that answered have returned. Until then an exception replaces the answer.
- *
- * <p>The call is held while the first thread is at work. At the timeout that thread becomes
- * overdue: it still counts against the limit on calls, but a shutdown does not wait for it.
+ * <p>An attempt with no transaction here is settled as soon as it has an ending. One with a
+ * transaction waits until the handler is <i>over</i>: it has an ending, and both its first callback
+ * and the task that gave the ending have returned. Until then an exception replaces an answer.
  */
 public final class AttemptRun {
   private static final Logger log = LoggerFactory.getLogger(AttemptRun.class);
-  private static final Ending TOO_LATE = new Ending.NeverSent("the handler did not start in time");
+  private static final Ending TOO_LATE =
+      Ending.of(Kind.NEVER_STARTED, "the handler did not start in time");
+
+  /** It only ever moves down this list. */
+  private enum Phase {
+    BEFORE_HANDLER,
+    IN_CALLBACK,
+    /** The handler's first callback has returned, and its work may be going on elsewhere. */
+    AFTER_CALLBACK,
+    /** The timeout has made the operation unknown, which the handler's ending can still settle. */
+    AWAITING_LATE_RESULT,
+    SETTLING
+  }
 
   private final Call call;
-  private final Settlement settlement;
-  private final long deadlineNanos;
-  private final long startNanos;
+  private final Hooks hooks;
+  private final Services services;
   private final OwnedAttempt attempt;
+  private final @Nullable Transaction transaction;
+
+  /** Done when the ending can no longer change but by a wrapper, or at the timeout. */
   private final CompletableFuture<Boolean> over = new CompletableFuture<>();
 
-  // Guarded by this.
-  private @Nullable Own own;
-  private @Nullable Thread firstThread;
-  private @Nullable Thread answeringThread;
-  private @Nullable Future<?> timer;
-  private boolean handlerStarted;
-  private boolean hasThrown;
-  private boolean settling;
-  private boolean settled;
-  private boolean overdue;
+  /** Done when all the application's code has run, or at the timeout. */
+  private final CompletableFuture<Boolean> finished = new CompletableFuture<>();
 
-  /** Whether the first thread has left the rest to whoever ends the handler. */
-  private boolean handedOver;
+  private final CompletableFuture<Boolean> threadLeft = new CompletableFuture<>();
 
-  private AttemptRun(Settlement settlement, int number, long deadlineNanos) {
-    this.call = settlement.call;
-    this.settlement = settlement;
-    this.deadlineNanos = deadlineNanos;
-    this.startNanos = call.timers.nanoTime();
-    this.attempt = new OwnedAttempt(this, settlement, number);
+  // Written under this object's lock.
+  private Phase phase = Phase.BEFORE_HANDLER;
+  private volatile @Nullable Report report;
+  private volatile @Nullable Thread answeringThread;
+  private volatile @Nullable Settlement settlement;
+
+  /** What all the attempts of one engine use. */
+  public record Services(Store store, Recorder recorder, SettlementReports reports, Hooks hooks) {}
+
+  AttemptRun(Services services, Call call, Ownership won) {
+    this.call = call;
+    this.hooks = services.hooks();
+    this.services = services;
+    this.attempt = new OwnedAttempt(this, call, won, services.store());
+    this.transaction = attempt.transaction();
+    call.keepPlaceUntil(finished);
   }
 
-  public static Claimant.Attempts factory(Store store, Recorder recorder) {
-    return (call, token, number, foundSteps, deadlineNanos) -> {
-      Settlement settlement =
-          Settlement.of(
-              call,
-              token,
-              new Steps(call, token, foundSteps),
-              recorder,
-              () -> store.newTransaction(() -> deadlineNanos - call.timers.nanoTime()));
-      return new AttemptRun(settlement, number, deadlineNanos);
-    };
-  }
-
+  /** Hands the attempt to its handler's thread. Does not block. */
   void start() {
-    Declined refusal = settlement.steps.refuseStart(attempt.transaction() != null);
-    if (refusal != null) {
-      giveUp(refusal);
-      return;
+    Declined veto = attempt.steps.facts().vetoStart(transaction != null);
+    if (veto != null) {
+      giveUp(veto);
+    } else if (!call.giveTurn(() -> call.submission.handler().runInContext(this::run))) {
+      giveUp(Answer.sendAgain());
     }
-    Objects.requireNonNullElse(call.submission.executor(), call.admission.workers())
-        .execute(this::run);
   }
 
-  /** Releases the claim in place of {@link #start}. */
-  void giveUp(Declined answer) {
-    settlement.neverStarted(answer);
+  /** Releases the claim in place of {@link #start}. Does not block. */
+  void giveUp(Declined why) {
+    Facts facts = attempt.facts(bare(TOO_LATE, Origin.DURING_CALLBACK));
+    new Settlement(attempt, services, facts, Plans.beforeStart(why)).write();
+    finished.complete(true);
   }
 
   private void run() {
-    if (remainingNanos() <= 0 || !call.tryStartHandler()) {
+    if (attempt.remainingNanos() <= 0 || !call.tryStartAttempt()) {
       giveUp(new Declined(Reason.LEDGER_UNAVAILABLE, "the claim took too long"));
       return;
     }
-    call.hold();
-    synchronized (this) {
-      firstThread = Thread.currentThread();
-      timer = call.timers.after(remainingNanos(), this::timeOut);
-    }
-    Attempt outer = CurrentAttempt.bind(attempt);
+    Future<?> timer = call.timers.after(attempt.remainingNanos(), this::timeOut);
+    Timers.whenDone(finished, () -> timer.cancel(false));
     try {
-      runWrapped(0);
-      if (!handOver()) {
-        finishAndCallBack();
+      try (CurrentAttempt.Binding unused = CurrentAttempt.bind(attempt)) {
+        runWrapped(hooks.wrappers());
+      }
+      if (over.isDone()) {
+        finish();
+      } else {
+        Timers.whenDone(over, this::finishElsewhere);
       }
     } finally {
-      CurrentAttempt.bind(outer);
-      leave();
+      threadLeft.complete(true);
     }
   }
 
-  private void runWrapped(int depth) {
+  private void runWrapped(List<AttemptWrapper> wrappers) {
     try {
-      if (depth < call.wrappers.size()) {
+      if (wrappers.isEmpty()) {
+        runHandler();
+        return;
+      }
+      AttemptWrapper outermost = wrappers.get(0);
+      List<AttemptWrapper> inner = wrappers.subList(1, wrappers.size());
+      if (outermost.wraps(attempt)) {
+        String method = call.submission.identity().method();
         Hooks.runWrapper(
-            call.wrappers.get(depth), attempt, () -> runUntilOver(depth + 1), this::finish);
-      } else if (beginHandler()) {
-        call.submission.handler().start(attempt);
+            outermost.prepare(method), attempt, () -> runUntilOver(inner), this::settleAndWait);
       } else {
-        answered(TOO_LATE);
+        runWrapped(inner);
       }
     } catch (Exception | Error e) {
       threw(e);
+    } finally {
+      taskReturned();
     }
   }
 
-  /** False if the wrappers took so long that the attempt has been given up. */
-  private synchronized boolean beginHandler() {
-    handlerStarted = !settling && remainingNanos() > 0 && !call.told.isDone();
-    return handlerStarted;
-  }
-
-  private boolean runUntilOver(int depth) {
-    runWrapped(depth);
+  /** What a wrapper waits for. True if the handler wants its writes to stand. */
+  private boolean runUntilOver(List<AttemptWrapper> inner) {
+    runWrapped(inner);
     over.join();
-    synchronized (this) {
-      return own != null && own.ending().isSuccess();
+    Report said = report;
+    return said != null && said.keepsWrites();
+  }
+
+  private void runHandler() throws Exception {
+    // The wrappers may have taken so long that the attempt has been given up.
+    if (attempt.remainingNanos() <= 0
+        || call.told.isDone()
+        || !advance(Phase.BEFORE_HANDLER, Phase.IN_CALLBACK)) {
+      answered(TOO_LATE);
+      return;
     }
+    call.submission.handler().start(attempt);
+    advance(Phase.IN_CALLBACK, Phase.AFTER_CALLBACK);
   }
 
-  /** Settles the attempt, and waits until its caller has been told. */
-  private Completion finish() {
-    settle();
-    return call.told.join().completion();
+  private synchronized boolean advance(Phase from, Phase to) {
+    boolean isAtStart = phase == from;
+    if (isAtStart) {
+      phase = to;
+    }
+    return isAtStart;
   }
 
+  /** Takes the handler's answer, on any thread. Only the first counts. */
   void answered(Ending ending) {
     synchronized (this) {
-      if (own != null) {
+      if (report != null) {
         return;
       }
-      own = new Own(attempt.asDeclared(ending), false);
-      Thread thread = Thread.currentThread();
-      if (attempt.transaction() != null
-          && thread != firstThread
-          && attempt.equals(CurrentAttempt.get())) {
-        answeringThread = thread;
-      }
+      take(ending);
     }
     goOn();
   }
 
+  /** Takes an exception of the handler or of a wrapper, on the thread that threw it. */
   void threw(Throwable thrown) {
     Threads.passOnLackOfMemory(thrown);
-    boolean counts;
-    synchronized (this) {
-      counts = !hasThrown && (own == null || canTakeAnswerBack());
-      hasThrown = true;
-    }
-    Ending ending = counts ? call.submission.handler().endingOf(thrown) : Ending.threw(thrown);
-    if (!counts) {
+    if (!isOpenToException()) {
       log.warn(
           "The handler of operation={} threw after its answer",
           attempt.operationId(),
           Text.redacted(thrown));
+      hooks.report(attempt, thrown);
+      return;
     }
-    if (ending.outcome() == null) {
-      call.admission.hooks.report(attempt, thrown);
+    // This runs the application's code, so the lock is not held.
+    Ending ending = call.submission.handler().endingOf(thrown).asThrown();
+    if (!ending.isRefusal()) {
+      hooks.report(attempt, thrown);
     }
     synchronized (this) {
-      if (!counts || (own != null && !canTakeAnswerBack())) {
+      if (!isOpenToException()) {
         return;
       }
-      boolean noEffect = !handlerStarted && ending.outcome() == null;
-      own =
-          new Own(
-              noEffect
-                  ? new Ending.NoEffect("a wrapper threw " + thrown.getClass().getName())
-                  : attempt.asDeclared(ending),
-              true);
+      if (report != null) {
+        // What failed may be the flush of the very writes that were to be kept.
+        attempt.withdraw(Declaration.KEEP_WRITES_ON_REFUSAL);
+      }
+      boolean noEffect = phase == Phase.BEFORE_HANDLER && !ending.isRefusal();
+      String wrapperThrew = "a wrapper threw " + thrown.getClass().getName();
+      take(noEffect ? ending.takenFor(Kind.NOT_APPLIED, wrapperThrew) : ending);
     }
     goOn();
   }
 
-  private boolean canTakeAnswerBack() {
-    return attempt.transaction() != null && !settling;
+  /** Of several exceptions the first counts, unless it asks for a commit. */
+  private boolean isOpenToException() {
+    Report said = report;
+    return said == null
+        || (transaction != null
+            && settlement == null
+            && (!said.ending().threw() || said.keepsWrites()));
   }
 
-  synchronized boolean isAnswered() {
-    return own != null;
+  private void take(Ending ending) {
+    Report earlier = report;
+    boolean withoutAttempt =
+        !attempt.isCurrent() || (earlier != null && earlier.origin() == Origin.WITHOUT_ATTEMPT);
+    report = attempt.report(ending, withoutAttempt ? Origin.WITHOUT_ATTEMPT : originByPhase());
+    if (earlier == null && transaction != null && CurrentAttempt.isBoundToThread(attempt)) {
+      answeringThread = Thread.currentThread();
+    }
   }
 
-  synchronized boolean isAnsweringTask() {
+  private Origin originByPhase() {
+    return phase.compareTo(Phase.AFTER_CALLBACK) < 0
+        ? Origin.DURING_CALLBACK
+        : Origin.AFTER_CALLBACK;
+  }
+
+  /** Goes on after an ending. The thread may be some library's event loop, so nothing blocks. */
+  private void goOn() {
+    if (transaction == null || isAwaitingLateResult()) {
+      settle();
+    }
+    if (answeringThread == null) {
+      over.complete(true);
+    }
+  }
+
+  private synchronized boolean isAwaitingLateResult() {
+    return phase == Phase.AWAITING_LATE_RESULT;
+  }
+
+  boolean isAnsweringTask() {
     return answeringThread == Thread.currentThread();
   }
 
+  /** A callback, or a task under {@code Attempt.wrap}, has returned on this thread. */
   void taskReturned() {
-    synchronized (this) {
-      if (!isAnsweringTask()) {
-        return;
-      }
+    if (isAnsweringTask()) {
       answeringThread = null;
-    }
-    goOn();
-  }
-
-  /** Goes on after an answer, on a thread that may be some library's event loop. */
-  private void goOn() {
-    if (attempt.transaction() == null) {
-      settle();
-    }
-    synchronized (this) {
-      if (answeringThread != null) {
-        return;
-      }
       over.complete(true);
-      if (!handedOver) {
-        return;
-      }
-      handedOver = false;
     }
-    if (attempt.transaction() == null && attempt.afterCommitCallbacks().isEmpty()) {
-      return;
-    }
-    call.hold();
-    call.admission.workers().execute(this::finishOnAnotherThread);
-  }
-
-  private synchronized boolean handOver() {
-    handedOver = own == null || answeringThread != null;
-    return handedOver;
-  }
-
-  private void finishOnAnotherThread() {
-    try {
-      finishAndCallBack();
-    } finally {
-      call.release();
-    }
-  }
-
-  private void finishAndCallBack() {
-    settle();
-    if (!attempt.afterCommitCallbacks().isEmpty() && finish() == Completion.APPLIED) {
-      call.admission.hooks.runAfterCommit(attempt);
-    }
-  }
-
-  /** The timer runs on meanwhile, because the application's pool may have no limits of its own. */
-  private void settle() {
-    Own said;
-    synchronized (this) {
-      said = own;
-      if (said == null || !beginSettling()) {
-        return;
-      }
-    }
-    // After the timeout a failure tells of our own cancellation, not of the outside system's end.
-    Ending ending = said.ending();
-    if (remainingNanos() <= 0
-        && (attempt.transaction() != null
-            || ending instanceof Ending.Failed
-            || ending instanceof Ending.Unanswered)) {
-      settlement.timedOut(attempt.reference());
-    } else {
-      settlement.end(said, attempt.reference());
-    }
-    synchronized (this) {
-      settled = true;
-      stopTimerIfIdle();
-    }
-  }
-
-  private synchronized boolean beginSettling() {
-    boolean first = !settling;
-    settling = true;
-    if (first) {
-      call.admission.handlerEnded(call.submission, startNanos);
-    }
-    settlement.steps.close();
-    return first;
   }
 
   private void timeOut() {
-    boolean first;
-    boolean started;
+    call.admission.countOverdueThread(call.submission, threadLeft);
+    Settlement timedOut = null;
     synchronized (this) {
-      started = handlerStarted;
-      if (firstThread != null) {
-        overdue = true;
-        call.admission.countOverdue(call.submission, 1);
-        call.release();
+      if (phase != Phase.SETTLING) {
+        Report said = report;
+        Ending ending = phase == Phase.BEFORE_HANDLER ? TOO_LATE : Ending.TIMED_OUT;
+        timedOut = beginSettling(bare(ending, said == null ? originByPhase() : said.origin()));
+        phase = timedOut.plan().awaitsLateResult() ? Phase.AWAITING_LATE_RESULT : Phase.SETTLING;
       }
-      // An external handler's late result is still wanted, so its attempt does not end here.
-      first = (started && attempt.effect() == Effect.EXTERNAL) ? !settling : beginSettling();
     }
-    if (first && !started && attempt.transaction() == null) {
-      settlement.notApplied(TOO_LATE.cause());
-    } else if (first) {
-      settlement.timedOut(attempt.reference());
-    } else if (!call.told.isDone()) {
-      settlement.stuck();
+    if (timedOut != null) {
+      timedOut.carryOut();
     }
     over.complete(true);
+    finished.complete(true);
   }
 
-  private synchronized void leave() {
-    firstThread = null;
-    if (overdue) {
-      call.admission.countOverdue(call.submission, -1);
+  /** Settles the attempt by its ending, unless that is done. Blocks while a transaction ends. */
+  private void settle() {
+    Settlement begun;
+    synchronized (this) {
+      Report said = report;
+      if (said == null || phase == Phase.SETTLING) {
+        return;
+      }
+      begun = beginSettling(said);
+      phase = Phase.SETTLING;
+    }
+    begun.carryOut();
+  }
+
+  private Settlement beginSettling(Report said) {
+    Facts facts = attempt.facts(said);
+    Settlement begun = new Settlement(attempt, services, facts, Plans.forEnding(facts));
+    settlement = begun;
+    return begun;
+  }
+
+  private Completion settleAndWait() {
+    settle();
+    return Objects.requireNonNull(settlement).awaitCompletion();
+  }
+
+  /** The handler is over, on a thread that must not block. */
+  private void finishElsewhere() {
+    if (transaction == null && attempt.afterCommit.isEmpty()) {
+      finished.complete(true);
     } else {
-      call.release();
-    }
-    stopTimerIfIdle();
-  }
-
-  private synchronized void stopTimerIfIdle() {
-    if (settled && firstThread == null && timer != null) {
-      timer.cancel(false);
+      call.admission.workers().execute(() -> call.submission.handler().runInContext(this::finish));
     }
   }
 
-  long remainingNanos() {
-    return deadlineNanos - call.timers.nanoTime();
+  private void finish() {
+    try {
+      settle();
+      if (transaction != null) {
+        transaction.close();
+      }
+      Report said = report;
+      if (!attempt.afterCommit.isEmpty()
+          && said != null
+          && said.ending().isSuccess()
+          && settleAndWait() == Completion.APPLIED) {
+        hooks.runAfterCommit(attempt);
+      }
+    } finally {
+      finished.complete(true);
+    }
+  }
+
+  /** Whether the handler has ended, and the attempt is being settled by that or by its timeout. */
+  boolean hasEnded() {
+    return report != null && settlement != null;
+  }
+
+  /** Whether its effect stands. It waits for a commit that is under way, but for no handler. */
+  boolean hasCommitted() {
+    Settlement begun = settlement;
+    return begun != null && begun.awaitCompletion() == Completion.APPLIED;
+  }
+
+  /** The report of an ending that the handler did not give, and so made no declaration about. */
+  private Report bare(Ending ending, Origin origin) {
+    return new Report(ending, origin, Set.of(), attempt.reference());
   }
 }

@@ -2,6 +2,7 @@ package dev.opledger.internal.call;
 
 import dev.opledger.Reason;
 import dev.opledger.internal.concurrent.Timers;
+import dev.opledger.internal.decision.Answer;
 import dev.opledger.internal.model.Row;
 import dev.opledger.internal.model.State;
 import dev.opledger.internal.model.Token;
@@ -10,6 +11,7 @@ import dev.opledger.internal.store.Store;
 import dev.opledger.internal.store.TransactionResult.Committed;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import org.jspecify.annotations.Nullable;
 
@@ -23,14 +25,15 @@ import org.jspecify.annotations.Nullable;
  * repeated until its result is definite and only then released: a release sent earlier could be
  * overtaken by the claim, and leave an attempt that nobody runs.
  *
- * <p>Steps follow one another, on whichever thread ends the one before. Only the timer that turns
- * the caller away runs beside them.
+ * <p>Its round trips follow one another, on whichever thread ends the one before. Only the timer
+ * that turns the caller away runs beside them.
  */
 public final class Claimant {
   private final Call call;
   private final Submission submission;
   private final Store store;
-  private final Attempts attempts;
+  private final AttemptRun.Services services;
+  private final CompletableFuture<Boolean> done = new CompletableFuture<>();
 
   /** The token of the latest sending. */
   private Token token;
@@ -44,23 +47,21 @@ public final class Claimant {
   private @Nullable Future<?> databaseTimer;
   private boolean turnedAway;
 
-  /** Makes the attempt of a call whose claim has won. */
-  public interface Attempts {
-    AttemptRun create(
-        Call call, Token token, int number, Map<String, State> steps, long deadlineNanos);
-  }
-
-  /** The call must be held; the claimant or its attempt releases it. */
-  public Claimant(Call call, Token unsent, Store store, Attempts attempts) {
+  public Claimant(Call call, Token unsent, AttemptRun.Services services) {
     this.call = call;
     this.submission = call.submission;
     this.token = unsent;
-    this.store = store;
-    this.attempts = attempts;
+    this.store = services.store();
+    this.services = services;
   }
 
   public void start() {
-    claim(null);
+    call.keepPlaceUntil(done);
+    if (call.hasThread()) {
+      claim(null);
+    } else {
+      read(null);
+    }
   }
 
   private void claim(@Nullable Token replaces) {
@@ -74,7 +75,7 @@ public final class Claimant {
         result -> {
           if (result instanceof Committed<Boolean> won) {
             if (won.value() && replaces == null) {
-              own(newAttempt(token, 1, Map.of(), sentNanos));
+              own(newAttempt(new Ownership(token, 1, Map.of(), sentNanos)));
               return;
             }
             // A re-claim that has won reads too: only a later statement is sure to see every step
@@ -113,7 +114,7 @@ public final class Claimant {
             // Nothing else can have kept this claim from winning.
             finish(new Answer.Declined(Reason.NOT_APPLIED, "its parent was given up"), null);
           } else if (row == null) {
-            claim(null);
+            claimIfItCanRun(null);
           } else {
             judge(row);
           }
@@ -136,22 +137,31 @@ public final class Claimant {
       return;
     }
     unresolved = false;
-    boolean sameRequest = row.digest().matches(submission.digest());
+    boolean sameRequest = submission.matches(row);
     if (sameRequest && row.state() == State.RELEASED) {
-      claim(row.token());
+      claimIfItCanRun(row.token());
     } else if (sameRequest && row.state() == State.IN_PROGRESS) {
       awaitOwner();
     } else {
-      Answer answer = Answer.toDuplicate(row, submission.digest());
+      Answer answer = Answer.toDuplicate(row, sameRequest);
       finish(answer, answer);
+    }
+  }
+
+  private void claimIfItCanRun(@Nullable Token replaces) {
+    if (call.hasThread() || unresolved) {
+      claim(replaces);
+    } else {
+      finish(Answer.sendAgain(), Answer.sendAgain());
     }
   }
 
   private void awaitOwner() {
     stopDatabaseTimer();
-    call.markRunning();
+    call.followers.markRunning();
     long left = call.waitUntilNanos - call.timers.nanoTime();
     if (left > 0) {
+      call.waitAsDuplicate();
       call.timers.later(Math.min(left, Timers.pauseNanos(pauses++)), () -> read(null));
     } else {
       finish(Answer.inProgress(), null);
@@ -162,32 +172,33 @@ public final class Claimant {
     if (isTurnedAway()) {
       attempt.giveUp(unavailable());
     } else {
-      call.markRunning();
+      call.followers.markRunning();
       attempt.start();
     }
   }
 
   private AttemptRun attemptIn(Row row) {
-    return newAttempt(row.token(), row.attempt(), row.steps(), firstUnresolvedNanos);
+    return newAttempt(new Ownership(row.token(), row.attempt(), row.steps(), firstUnresolvedNanos));
   }
 
-  /** Counting from the sending makes our deadline no later than the one that the row carries. */
-  private AttemptRun newAttempt(Token token, int number, Map<String, State> steps, long sentNanos) {
+  private AttemptRun newAttempt(Ownership won) {
     stopDatabaseTimer();
-    long deadlineNanos = sentNanos + call.settings.timeout().toNanos();
-    return attempts.create(call, token, number, steps, deadlineNanos);
+    AttemptRun attempt = new AttemptRun(services, call, won);
+    done.complete(true);
+    return attempt;
   }
 
   /**
    * Whether to make another round trip. One that nobody waits for is made only to get certainty.
    */
   private boolean proceed() {
-    if (!unresolved && call.isLedgerClosing()) {
+    // A step is part of a running attempt, which a shutdown lets finish.
+    if (!unresolved && call.admission.isClosed() && submission.parent() == null) {
       Answer answer = Answer.shuttingDown();
       finish(answer, answer);
       return false;
     }
-    if (!unresolved && (isTurnedAway() || call.answer.isDone())) {
+    if (!unresolved && (isTurnedAway() || call.answer().isDone())) {
       finish(unavailable(), null);
       return false;
     }
@@ -198,7 +209,7 @@ public final class Claimant {
   private void finish(Answer forLeader, @Nullable Answer forFollowers) {
     stopDatabaseTimer();
     call.tell(forLeader, forFollowers);
-    call.release();
+    done.complete(true);
   }
 
   private synchronized void startDatabaseTimer() {

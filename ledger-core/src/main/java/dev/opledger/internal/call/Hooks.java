@@ -21,20 +21,6 @@ public record Hooks(
 
   private static final Logger log = LoggerFactory.getLogger(Hooks.class);
 
-  /** Lets the wrappers capture this thread's context. One that fails here fails the attempt. */
-  List<AttemptWrapper.Around> prepare(String method) {
-    try {
-      return wrappers.isEmpty()
-          ? List.of()
-          : wrappers.stream().map(wrapper -> wrapper.prepare(method)).toList();
-    } catch (RuntimeException | Error e) {
-      return List.of(
-          (attempt, stages) -> {
-            throw e;
-          });
-    }
-  }
-
   static void runWrapper(
       AttemptWrapper.Around wrapper,
       Attempt attempt,
@@ -66,11 +52,9 @@ public record Hooks(
     }
   }
 
-  /** Leaves no attempt bound to the thread. */
   void runAfterCommit(OwnedAttempt attempt) {
-    CurrentAttempt.bind(null);
-    for (Runnable callback : attempt.afterCommitCallbacks()) {
-      try {
+    for (Runnable callback : attempt.afterCommit) {
+      try (CurrentAttempt.Binding unused = CurrentAttempt.bind(null)) {
         callback.run();
       } catch (RuntimeException | Error e) {
         Threads.passOnLackOfMemory(e);

@@ -5,13 +5,25 @@ import dev.opledger.Effect;
 import dev.opledger.Ledger;
 import dev.opledger.RejectedException;
 import dev.opledger.internal.concurrent.CurrentAttempt;
+import dev.opledger.internal.decision.Ending;
+import dev.opledger.internal.decision.Facts;
+import dev.opledger.internal.decision.Facts.Declaration;
+import dev.opledger.internal.decision.Facts.Mode;
+import dev.opledger.internal.decision.Facts.Origin;
+import dev.opledger.internal.decision.Facts.Report;
+import dev.opledger.internal.model.Claim;
 import dev.opledger.internal.model.Identity;
+import dev.opledger.internal.model.Outcome;
 import dev.opledger.internal.model.Text;
 import dev.opledger.internal.model.Token;
+import dev.opledger.internal.model.TransactionUse;
+import dev.opledger.internal.store.Store;
 import dev.opledger.internal.store.Transaction;
 import java.util.Objects;
 import java.util.Queue;
+import java.util.Set;
 import java.util.concurrent.Callable;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Executor;
 import java.util.concurrent.ScheduledExecutorService;
@@ -24,20 +36,36 @@ import org.jspecify.annotations.Nullable;
 public final class OwnedAttempt implements Attempt {
   private static final String HEADER_VERSION = "1";
 
+  /** A task that may throw {@code E}. */
+  private interface Task<T extends @Nullable Object, E extends Exception> {
+    T run() throws E;
+  }
+
+  final Call call;
+  final Token token;
+  final long startNanos;
+  final Steps steps;
+  final Queue<Runnable> afterCommit = new ConcurrentLinkedQueue<>();
+
   private final AttemptRun run;
-  private final Call call;
-  private final Settlement settlement;
   private final int number;
-  private final Queue<Runnable> afterCommit = new ConcurrentLinkedQueue<>();
-
+  private final Mode mode;
+  private final long deadlineNanos;
+  private final @Nullable Transaction transaction;
+  private final Set<Declaration> declared = ConcurrentHashMap.newKeySet();
   private volatile String reference = "";
-  private volatile boolean declaredNotApplied;
 
-  OwnedAttempt(AttemptRun run, Settlement settlement, int number) {
+  OwnedAttempt(AttemptRun run, Call call, Ownership won, Store store) {
     this.run = run;
-    this.call = settlement.call;
-    this.settlement = settlement;
-    this.number = number;
+    this.call = call;
+    this.token = won.token();
+    this.number = won.number();
+    this.mode = Mode.of(call.submission.policy());
+    this.startNanos = call.timers.nanoTime();
+    this.deadlineNanos = won.sentNanos() + call.settings.timeout().toNanos();
+    this.steps = new Steps(call, token, won.steps());
+    this.transaction =
+        mode == Mode.TRANSACTIONAL ? store.newTransaction(this::remainingNanos) : null;
   }
 
   /** Reports the handler's answer. Any thread may call it; only the first call counts. */
@@ -52,10 +80,10 @@ public final class OwnedAttempt implements Attempt {
 
   /** Time left until the ledger's timeout; negative after it. */
   public long remainingNanos() {
-    return run.remainingNanos();
+    return deadlineNanos - call.timers.nanoTime();
   }
 
-  /** Threads that may run the handler's code. */
+  /** Threads for the handler's callbacks that no event of its transport brings. */
   public Executor executor() {
     return call.admission.workers();
   }
@@ -67,13 +95,22 @@ public final class OwnedAttempt implements Attempt {
 
   /** Null unless the attempt is {@code TRANSACTIONAL} in this process. */
   public @Nullable Transaction transaction() {
-    return settlement.transaction();
+    return transaction;
+  }
+
+  /** Whether its effect stands. It waits for a commit that is under way, but for no handler. */
+  public boolean hasCommitted() {
+    return run.hasCommitted();
+  }
+
+  /** Whether the handler is still at work in a transaction. */
+  public boolean isInTransaction() {
+    return transaction != null && !run.hasEnded();
   }
 
   /** What an upstream gives to {@code opledger.complete}, which reads this format. */
   public String completionHeader() {
     Identity identity = call.submission.identity();
-    Token token = settlement.token;
     return String.join(
         ":",
         HEADER_VERSION,
@@ -93,7 +130,7 @@ public final class OwnedAttempt implements Attempt {
 
   @Override
   public Effect effect() {
-    return call.submission.terms().effect();
+    return call.submission.policy().effect();
   }
 
   @Override
@@ -103,25 +140,22 @@ public final class OwnedAttempt implements Attempt {
 
   @Override
   public void setOutcomeReference(String reference) {
-    if (!run.isAnswered()) {
-      this.reference = Text.clean(reference);
-    }
-  }
-
-  String reference() {
-    return reference;
+    this.reference = Text.clean(reference);
   }
 
   @Override
   public void declareNotApplied() {
-    declaredNotApplied = true;
+    declared.add(Declaration.NOT_APPLIED);
   }
 
-  /** What an ending means after what the handler has declared. */
-  Ending asDeclared(Ending ending) {
-    return declaredNotApplied && !ending.isSuccess()
-        ? new Ending.NoEffect("the handler declared that it was not applied")
-        : ending;
+  @Override
+  public void declareStepsUndone() {
+    declared.add(Declaration.STEPS_UNDONE);
+  }
+
+  @Override
+  public void keepWritesOnRefusal() {
+    declared.add(Declaration.KEEP_WRITES_ON_REFUSAL);
   }
 
   @Override
@@ -129,65 +163,79 @@ public final class OwnedAttempt implements Attempt {
     afterCommit.add(Objects.requireNonNull(callback, "callback"));
   }
 
-  Queue<Runnable> afterCommitCallbacks() {
-    return afterCommit;
-  }
-
   @Override
   public byte[] step(String name, String input, Ledger.Block block) throws RejectedException {
-    if (transaction() == null) {
+    if (transaction == null) {
       throw new IllegalStateException("a step runs directly in a TRANSACTIONAL attempt");
     }
-    return settlement.steps.run(name, block, remainingNanos());
-  }
-
-  @Override
-  public void declareStepsUndone() {
-    if (!run.isAnswered()) {
-      settlement.steps.declareUndone();
-    }
+    return steps.run(name, input, block, remainingNanos());
   }
 
   @Override
   public Runnable wrap(Runnable task) {
-    return () -> {
-      Attempt outer = CurrentAttempt.bind(this);
-      try {
-        task.run();
-      } catch (RuntimeException | Error e) {
-        taskThrew(outer, e);
-        throw e;
-      } finally {
-        taskReturned(outer);
-      }
-    };
+    return () ->
+        runBound(
+            () -> {
+              task.run();
+              return true;
+            });
   }
 
   @Override
   public <T> Callable<T> wrap(Callable<T> task) {
-    return () -> {
-      Attempt outer = CurrentAttempt.bind(this);
-      try {
-        return task.call();
-      } catch (Exception | Error e) {
-        taskThrew(outer, e);
-        throw e;
-      } finally {
-        taskReturned(outer);
+    return () -> runBound(task::call);
+  }
+
+  /** The attempt waits only for the outermost of several tasks on one thread. */
+  private <T extends @Nullable Object, E extends Exception> T runBound(Task<T, E> task) throws E {
+    boolean outermost = !CurrentAttempt.isBoundToThread(this);
+    CurrentAttempt.Binding binding = CurrentAttempt.bind(this);
+    try {
+      return task.run();
+    } catch (Exception | Error e) {
+      if (outermost && run.isAnsweringTask()) {
+        run.threw(e);
       }
-    };
-  }
-
-  private void taskThrew(@Nullable Attempt outer, Throwable thrown) {
-    if (!equals(outer) && run.isAnsweringTask()) {
-      run.threw(thrown);
+      throw e;
+    } finally {
+      binding.close();
+      if (outermost) {
+        run.taskReturned();
+      }
     }
   }
 
-  private void taskReturned(@Nullable Attempt outer) {
-    CurrentAttempt.bind(outer);
-    if (!equals(outer)) {
-      run.taskReturned();
+  /** Whether the running code has this attempt, or one of its steps. */
+  boolean isCurrent() {
+    if (!(CurrentAttempt.get() instanceof OwnedAttempt current)) {
+      return false;
     }
+    Claim.Parent parent = current.call.submission.parent();
+    return equals(current) || (parent != null && parent.token().equals(token));
+  }
+
+  void withdraw(Declaration declaration) {
+    declared.remove(declaration);
+  }
+
+  String reference() {
+    return reference;
+  }
+
+  /** An ending, with what the handler has declared so far. */
+  Report report(Ending ending, Origin origin) {
+    return new Report(ending, origin, Set.copyOf(declared), reference);
+  }
+
+  /** Lets no further step begin, and gathers what decides the attempt. */
+  Facts facts(Report report) {
+    Outcome outcome = report.ending().outcome();
+    return new Facts(
+        mode,
+        report,
+        remainingNanos() <= 0,
+        outcome == null || call.settings.canStore(outcome),
+        transaction == null ? TransactionUse.UNUSED : transaction.use(),
+        steps.close());
   }
 }

@@ -3,21 +3,13 @@ package dev.opledger.internal.call;
 import dev.opledger.internal.concurrent.Timers;
 import dev.opledger.internal.model.Identity;
 import dev.opledger.internal.model.Row;
-import dev.opledger.internal.model.State;
 import dev.opledger.internal.model.Transition;
-import dev.opledger.internal.report.Metrics;
 import dev.opledger.internal.report.TransitionLog;
 import dev.opledger.internal.store.Store;
 import dev.opledger.internal.store.TransactionResult.Committed;
 import java.util.Optional;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
-import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
-import org.slf4j.event.Level;
 
 /**
  * Repeats an owner's conditional write until its result is definite. Repeating is safe because the
@@ -25,19 +17,14 @@ import org.slf4j.event.Level;
  * the first one landed.
  */
 public final class Recorder {
-  private static final Logger log = LoggerFactory.getLogger(Recorder.class);
-  private static final int MAX_CONTRADICTION_TRIES = 100;
-  private static final int MAX_WARNED_METHODS = 1000;
-
   private final Store store;
   private final Timers timers;
-  private final Supplier<Metrics> metrics;
-  private final Set<String> warnedMethods = ConcurrentHashMap.newKeySet();
+  private final SettlementReports reports;
 
-  public Recorder(Store store, Timers timers, Supplier<Metrics> metrics) {
+  public Recorder(Store store, Timers timers, SettlementReports reports) {
     this.store = store;
     this.timers = timers;
-    this.metrics = metrics;
+    this.reports = reports;
   }
 
   /**
@@ -47,7 +34,7 @@ public final class Recorder {
    */
   void record(
       Transition transition, String traceId, Runnable written, Consumer<@Nullable Row> lost) {
-    new Write(transition, traceId, written, lost).send();
+    new RepeatedWrite(transition, traceId, written, lost).send();
   }
 
   /** Goes on with the row, or null if there is none, once it has been read. */
@@ -67,53 +54,7 @@ public final class Recorder {
         });
   }
 
-  Metrics metrics() {
-    return metrics.get();
-  }
-
-  void reportUnusedTransaction(String method) {
-    metrics().unusedTransaction(method);
-    if (warnedMethods.size() < MAX_WARNED_METHODS && warnedMethods.add(method)) {
-      log.warn(
-          "The TRANSACTIONAL method {} succeeded without using the ledger's connection. If it wrote"
-              + " through the pool, a retry can repeat that write: use ledger.dataSource()",
-          method);
-    }
-  }
-
-  /** Raises the alarm if an external owner's result shows that a finding was wrong. */
-  void checkLateResult(Transition late, String traceId, @Nullable Row row) {
-    boolean foundApplied =
-        row != null && row.token().equals(late.token()) && row.state() == State.COMMITTED;
-    boolean contradicts =
-        switch (late.to()) {
-          case COMMITTED -> !foundApplied;
-          case REJECTED, RELEASED -> foundApplied && row != null && !row.byOwner();
-          default -> false;
-        };
-    if (contradicts) {
-      String detail =
-          "the late result of attempt %s was %s, which contradicts the finding"
-              .formatted(late.token().etag(), late.to());
-      TransitionLog.write(Level.ERROR, late.identity(), traceId, late.to(), detail);
-      metrics.get().contradiction();
-      recordContradiction(late.identity(), detail, 0);
-    }
-  }
-
-  private void recordContradiction(Identity identity, String detail, int tries) {
-    Timers.then(
-        store.recordContradiction(identity, detail),
-        result -> {
-          if (!(result instanceof Committed<Boolean>) && tries < MAX_CONTRADICTION_TRIES) {
-            Runnable again = () -> recordContradiction(identity, detail, tries + 1);
-            timers.later(Timers.pauseNanos(tries), again);
-          }
-        });
-  }
-
-  private final class Write {
-
+  private final class RepeatedWrite {
     private final Transition transition;
     private final String traceId;
     private final Runnable written;
@@ -121,7 +62,8 @@ public final class Recorder {
     private int pauses;
     private boolean mayHaveLanded;
 
-    Write(Transition transition, String traceId, Runnable written, Consumer<@Nullable Row> lost) {
+    RepeatedWrite(
+        Transition transition, String traceId, Runnable written, Consumer<@Nullable Row> lost) {
       this.transition = transition;
       this.traceId = traceId;
       this.written = written;
@@ -140,7 +82,8 @@ public final class Recorder {
                 TransitionLog.abnormal(
                     transition.identity(), traceId, transition.to(), "the owner's late result");
               } else if (matched.value() == Store.Match.OVERTURNED) {
-                checkLateResult(transition, traceId, null);
+                reports.contradiction(
+                    transition.identity(), traceId, transition.token(), transition.to());
               }
               written();
             } else {

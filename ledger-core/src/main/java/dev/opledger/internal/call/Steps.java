@@ -5,7 +5,7 @@ import dev.opledger.Reason;
 import dev.opledger.RejectedException;
 import dev.opledger.Result;
 import dev.opledger.StepException;
-import dev.opledger.internal.call.Answer.Declined;
+import dev.opledger.internal.decision.StepFacts;
 import dev.opledger.internal.model.Identity;
 import dev.opledger.internal.model.State;
 import dev.opledger.internal.model.Token;
@@ -18,12 +18,16 @@ import java.util.Set;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
-/**
- * What one attempt knows of its operation's steps: runs them, and keeps the attempt from storing or
- * saying anything that would hide a step's effect. Thread-safe.
- */
+/** Runs one attempt's steps, and keeps track of the states of its operation's. Thread-safe. */
 final class Steps {
   private static final Pattern NAME = Pattern.compile("[A-Za-z0-9_-]{1,64}");
+  private static final int MAX_STEPS = 1000;
+
+  private enum Phase {
+    IDLE,
+    RUNNING,
+    CLOSED
+  }
 
   private final Call call;
   private final Token token;
@@ -32,21 +36,25 @@ final class Steps {
   private final Map<String, State> states;
 
   private final Set<String> asked = new HashSet<>();
-  private boolean running;
-  private boolean closed;
-  private boolean undone;
+  private Phase phase = Phase.IDLE;
   private @Nullable String doom;
 
-  /** {@code found} must have been read after this attempt's claim committed. */
   Steps(Call call, Token token, Map<String, State> found) {
     this.call = call;
     this.token = token;
     this.states = new HashMap<>(found);
   }
 
-  byte[] run(String name, Ledger.Block block, long remainingNanos) throws RejectedException {
+  byte[] run(String name, String input, Ledger.Block block, long remainingNanos)
+      throws RejectedException {
     if (!NAME.matcher(name).matches()) {
       throw new IllegalArgumentException("a step's name is 1 to 64 letters, digits, _ or -");
+    }
+    if (input.isEmpty()) {
+      throw new IllegalArgumentException(
+          "the input of step "
+              + name
+              + " is empty: name what it is asked to do, such as the amount");
     }
     String method = call.submission.identity().method() + '#' + name;
     // Operators name a step by its method, so that must be within the limit on methods.
@@ -54,50 +62,43 @@ final class Steps {
     State before = begin(name, method);
     Result result = null;
     try {
-      result =
-          new BlockRun(block)
-              .runStep(call, token, method, Duration.ofNanos(Math.max(0, remainingNanos)));
+      Duration timeout = Duration.ofNanos(Math.max(0, remainingNanos));
+      result = new BlockRun(block).runStep(call, token, method, input, timeout);
     } finally {
-      end(name, method, stateAfter(result, before));
+      end(method, stateAfter(result, before), doomAfter(name, result));
     }
     if (result instanceof Result.Applied applied) {
-      return applied
-          .response()
-          .orElseThrow(
-              () ->
-                  new StepException(
-                      "step " + name + " was applied, but has no stored result", true, null));
-    } else if (result instanceof Result.Rejected rejected) {
+      String noResult = "step " + name + " was applied, but has no stored result";
+      return applied.response().orElseThrow(() -> new StepException(noResult, true, null));
+    }
+    if (result instanceof Result.Rejected rejected) {
       throw new RejectedException(rejected.message());
-    } else if (result instanceof Result.Unknown unknown) {
-      throw new StepException(
-          "step " + name + " may or may not have been applied", false, unknown.cause());
     }
-    synchronized (this) {
-      doom = "step " + name + " could not run";
-      throw new StepException(
-          doom, false, result instanceof Result.Retry retry ? retry.cause() : null);
-    }
+    throw new StepException(String.valueOf(doomAfter(name, result)), false, causeOf(result));
   }
 
   private synchronized State begin(String name, String method) {
     if (doom != null) {
       throw new StepException("step " + name + " was not run, because " + doom, false, null);
     }
-    if (closed || running || !asked.add(method)) {
+    if (states.size() >= MAX_STEPS && !states.containsKey(method)) {
+      throw new IllegalStateException(
+          "step " + name + " cannot run: an operation has at most 1,000 steps");
+    }
+    if (phase != Phase.IDLE || !asked.add(method)) {
       throw new IllegalStateException(
           "step %s cannot run: steps run one at a time, each name once, before the attempt ends"
               .formatted(name));
     }
-    running = true;
+    phase = Phase.RUNNING;
     return Objects.requireNonNullElse(states.put(method, State.IN_PROGRESS), State.RELEASED);
   }
 
-  private synchronized void end(String name, String method, State state) {
-    running = false;
+  private synchronized void end(String method, State state, @Nullable String why) {
     states.put(method, state);
-    if (state == State.COMPLETION_UNKNOWN) {
-      doom = "step " + name + " is unknown";
+    if (phase == Phase.RUNNING) {
+      phase = Phase.IDLE;
+      doom = why;
     }
   }
 
@@ -110,69 +111,45 @@ final class Steps {
     } else if (result instanceof Result.Retry retry) {
       return retry.reason() == Reason.IN_PROGRESS ? State.IN_PROGRESS : before;
     }
+    // After another input too: nobody knows whether what this attempt wanted has happened.
     return State.COMPLETION_UNKNOWN;
   }
 
-  synchronized void declareUndone() {
-    undone = true;
+  /** Why the attempt can store no outcome after this result of a step, or null if it can. */
+  private static @Nullable String doomAfter(String name, @Nullable Result result) {
+    if (result instanceof Result.Applied || result instanceof Result.Rejected) {
+      return null;
+    } else if (result instanceof Result.Retry) {
+      return "step " + name + " could not run";
+    } else if (result instanceof Result.KeyReused) {
+      return "step " + name + " was begun by an earlier attempt with another input";
+    }
+    return "step " + name + " may or may not have been applied";
+  }
+
+  private static @Nullable Throwable causeOf(Result result) {
+    if (result instanceof Result.Unknown unknown) {
+      return unknown.cause();
+    }
+    return result instanceof Result.Retry retry ? retry.cause() : null;
   }
 
   /** Lets no further step begin. */
-  synchronized void close() {
-    closed = true;
+  synchronized StepFacts close() {
+    if (phase == Phase.RUNNING) {
+      doom = "the attempt ended during a step";
+    }
+    phase = Phase.CLOSED;
+    return facts();
   }
 
-  /** Why the handler must not start, or null if it may. */
-  synchronized @Nullable Declined refuseStart(boolean canRunSteps) {
-    if (has(State.COMPLETION_UNKNOWN) || has(State.IN_PROGRESS)) {
-      return new Declined(Reason.NOT_APPLIED, "a step of an earlier attempt is not settled");
+  synchronized StepFacts facts() {
+    if (states.isEmpty()) {
+      return StepFacts.NONE;
     }
-    return has(State.COMMITTED) && !canRunSteps
-        ? new Declined(
-            Reason.COMPLETION_UNKNOWN, "a step was applied, and this method now has none")
-        : null;
-  }
-
-  /** Why the attempt must be released whatever its handler said, or null if that counts. */
-  synchronized @Nullable Declined refuseEnding(Ending ending) {
-    if (doom != null || running) {
-      return new Declined(
-          Reason.NOT_APPLIED, doom != null ? doom : "the handler answered during a step");
-    }
-    if (ending.outcome() == null || !has(State.COMMITTED)) {
-      return null;
-    }
-    // Otherwise a retry could commit an order whose charge an earlier attempt has refunded.
-    if (states.entrySet().stream()
-        .anyMatch(step -> step.getValue() == State.COMMITTED && !asked.contains(step.getKey()))) {
-      return new Declined(Reason.COMPLETION_UNKNOWN, "the handler skipped a step that was applied");
-    }
-    return ending.isSuccess() || undone
-        ? null
-        : new Declined(
-            Reason.COMPLETION_UNKNOWN,
-            "the handler refused after a step that was applied, and did not declare it undone");
-  }
-
-  /** Replaces an answer that would let the caller think that nothing has happened. */
-  synchronized Answer correct(Answer answer) {
-    String cause;
-    if (answer instanceof Declined declined && declined.reason() == Reason.NOT_APPLIED) {
-      cause = declined.detail();
-    } else if (answer instanceof Answer.Own own && own.ending().outcome() == null) {
-      cause = own.ending().cause();
-    } else {
-      return answer;
-    }
-    if (has(State.COMPLETION_UNKNOWN)) {
-      return new Declined(Reason.COMPLETION_UNKNOWN, "a step ended without a definite result");
-    }
-    return has(State.COMMITTED) || has(State.IN_PROGRESS)
-        ? new Declined(Reason.IN_PROGRESS, "the operation is partly done: " + cause)
-        : answer;
-  }
-
-  private boolean has(State state) {
-    return states.containsValue(state);
+    boolean skipped =
+        states.entrySet().stream()
+            .anyMatch(step -> step.getValue() == State.COMMITTED && !asked.contains(step.getKey()));
+    return new StepFacts(Set.copyOf(states.values()), skipped, doom);
   }
 }

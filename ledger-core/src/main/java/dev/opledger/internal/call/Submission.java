@@ -1,11 +1,13 @@
 package dev.opledger.internal.call;
 
-import dev.opledger.Effect;
+import dev.opledger.internal.decision.Ending;
 import dev.opledger.internal.model.Claim;
+import dev.opledger.internal.model.Hash;
 import dev.opledger.internal.model.Identity;
-import dev.opledger.internal.model.Overrides;
+import dev.opledger.internal.model.MethodPolicy;
 import dev.opledger.internal.model.RequestDigest;
-import java.util.concurrent.Executor;
+import dev.opledger.internal.model.Row;
+import dev.opledger.internal.model.State;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -14,33 +16,57 @@ import org.jspecify.annotations.Nullable;
  * @param traceId empty if the call has none
  * @param requestBytes what the call holds in memory until it ends
  * @param clientWaitNanos how long the client will wait for an answer
- * @param executor where the handler starts, or null for one of the ledger's threads
  * @param parent null unless this is a step
  */
 public record Submission(
     Identity identity,
     RequestDigest digest,
-    Terms terms,
+    MethodPolicy policy,
     String traceId,
     int requestBytes,
     long clientWaitNanos,
-    @Nullable Executor executor,
+    HandlerThread thread,
     Handler handler,
     Claim.@Nullable Parent parent) {
 
-  /**
-   * How a method's attempts run.
-   *
-   * @param upstream whether the work is another process's, which may complete the attempt itself
-   */
-  public record Terms(Effect effect, boolean upstream, Overrides overrides) {}
+  private static final Hash NO_INPUT = Hash.sha256();
+
+  /** Where a call's handler starts. */
+  public enum HandlerThread {
+    /** On the thread that brings the call, which waits until it can run or is answered. */
+    CALLERS,
+    /** The same, but a duplicate gives that thread up while it waits, and then cannot run. */
+    CALLERS_UNLESS_DUPLICATE,
+    /** On one of the ledger's, for a handler that is not the application's code. */
+    LEDGERS
+  }
 
   /** The work behind a call. It starts at most once. */
   public interface Handler {
     /** Begins the work, which some thread ends with {@link OwnedAttempt#end}. */
     void start(OwnedAttempt attempt) throws Exception;
 
-    /** Says what an exception of the work, or of a wrapper, means. Called at most once. */
+    /** Says what an exception of the work, or of a wrapper, means. */
     Ending endingOf(Throwable thrown);
+
+    /** Runs the attempt, or its end on another thread, in the transport's context for the call. */
+    default void runInContext(Runnable part) {
+      part.run();
+    }
+
+    /** The call has given up its place, with its outcome stored. Must not block. */
+    default void onLeft() {}
+  }
+
+  /**
+   * Whether a row is about this request. A step's input matters only once the step may have acted.
+   */
+  boolean matches(Row row) {
+    boolean takesAnyInput =
+        parent != null
+            && (row.state() == State.RELEASED
+                || row.state() == State.REJECTED
+                || row.digest().primary().equals(NO_INPUT));
+    return takesAnyInput || row.digest().matches(digest);
   }
 }

@@ -1,7 +1,7 @@
 /**
- * One call from admission to answer: {@code Admission}, {@code Claimant}, {@code OwnedAttempt} and
- * {@code Settlement}, in that order. What the handler did is an {@code Ending}, what is stored is
- * an {@code Outcome}, and what the caller is told is an {@code Answer}.
+ * One call from admission to answer: {@code Admission}, {@code Claimant}, {@code AttemptRun} and
+ * {@code Settlement}, in that order. These wait, lock and write. What an ending leads to is decided
+ * in {@code decision}.
  */
 @NullMarked
 package dev.opledger.internal.call;

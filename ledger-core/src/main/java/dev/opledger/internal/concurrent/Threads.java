@@ -24,49 +24,16 @@ public record Threads(Timers timers, Workers workers, ScheduledExecutorService u
 
   /** The ledger's threads are daemons: only {@code close()} waits for their work. */
   public static ThreadFactory named(String job) {
-    return factory(job, false);
-  }
-
-  /** The same for threads that every call depends on, and no application's code may run on. */
-  public static ThreadFactory shared(String job) {
-    return factory(job, true);
-  }
-
-  static boolean isShared() {
-    return Thread.currentThread() instanceof LedgerThread thread && thread.shared;
-  }
-
-  /** Makes one of the ledger's own threads shared for the length of a task. */
-  static void runShared(Runnable task) {
-    LedgerThread thread = (LedgerThread) Thread.currentThread();
-    thread.shared = true;
-    try {
-      task.run();
-    } finally {
-      thread.shared = false;
-    }
-  }
-
-  /** A thread takes nothing over from the call that happens to start it. */
-  private static ThreadFactory factory(String job, boolean shared) {
     AtomicInteger count = new AtomicInteger();
     ClassLoader classes = Thread.currentThread().getContextClassLoader();
     return task -> {
-      Thread thread =
-          new LedgerThread(task, "opledger-" + job + "-" + count.incrementAndGet(), shared);
+      String name = "opledger-" + job + "-" + count.incrementAndGet();
+      // A thread takes nothing over from the call that happens to start it.
+      Thread thread = new Thread(null, task, name, 0, /* inheritThreadLocals= */ false);
       thread.setDaemon(true);
       thread.setContextClassLoader(classes);
       return thread;
     };
-  }
-
-  private static final class LedgerThread extends Thread {
-    private boolean shared;
-
-    LedgerThread(Runnable task, String name, boolean shared) {
-      super(null, task, name, 0, /* inheritThreadLocals= */ false);
-      this.shared = shared;
-    }
   }
 
   /**

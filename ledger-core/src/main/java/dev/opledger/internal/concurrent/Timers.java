@@ -39,7 +39,7 @@ public final class Timers {
   static Timers system(Workers workers) {
     ScheduledThreadPoolExecutor executor =
         new ScheduledThreadPoolExecutor(
-            1, Threads.shared("timer"), new ThreadPoolExecutor.DiscardPolicy());
+            1, Threads.named("timer"), new ThreadPoolExecutor.DiscardPolicy());
     executor.setRemoveOnCancelPolicy(true);
     // With a task always due sooner than any call's time limit, setting one never wakes the thread.
     Future<?> unused = executor.scheduleWithFixedDelay(workers::callThread, 1, 1, TimeUnit.SECONDS);

@@ -42,15 +42,6 @@ public final class Workers implements Executor {
     callThread();
   }
 
-  /** Runs a task here, unless other calls depend on this thread. */
-  public void runUnshared(Runnable task) {
-    if (Threads.isShared()) {
-      execute(task);
-    } else {
-      task.run();
-    }
-  }
-
   /**
    * Runs the last part of a task, which serves several calls and does not block. This thread is
    * then on its way to the queue, so it takes the first task that the part adds. That is how a lone
@@ -59,7 +50,7 @@ public final class Workers implements Executor {
   public void finishWith(Runnable part) {
     onTheirWay.incrementAndGet();
     try {
-      Threads.runShared(part);
+      part.run();
     } finally {
       onTheirWay.decrementAndGet();
     }

@@ -21,6 +21,11 @@ public record Row(
 
   /** Whether this attempt stored a success, perhaps in its upstream's transaction. */
   public boolean isCompletedBy(Token attempt) {
-    return state == State.COMMITTED && byOwner && token.equals(attempt);
+    return state == State.COMMITTED && hasOutcomeOf(attempt);
+  }
+
+  /** Whether this attempt itself stored the row's outcome. */
+  public boolean hasOutcomeOf(Token attempt) {
+    return outcome != null && byOwner && token.equals(attempt);
   }
 }

@@ -25,10 +25,6 @@ public record Transition(
     String handlerMessage,
     boolean ownerEnded) {
 
-  public static Transition release(Identity identity, Token token, String cause) {
-    return new Transition(identity, token, State.RELEASED, null, "", cause, "", true);
-  }
-
   /** Whether the row still awaits this write. */
   public boolean isPendingOn(Row row) {
     return row.token().equals(token)

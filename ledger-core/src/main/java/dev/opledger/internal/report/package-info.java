@@ -1,4 +1,4 @@
-/** What the ledger counts and logs for operators. */
+/** What the ledger counts, logs and traces for operators. */
 @NullMarked
 package dev.opledger.internal.report;
 

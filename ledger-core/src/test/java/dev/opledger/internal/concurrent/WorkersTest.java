@@ -30,7 +30,7 @@ class WorkersTest {
             workers.finishWith(
                 () -> {
                   for (int i = 0; i < TASKS; i++) {
-                    workers.runUnshared(blocker);
+                    workers.execute(blocker);
                   }
                 }));
 
@@ -54,9 +54,9 @@ class WorkersTest {
       String inherited =
           after(
               () -> Thread.currentThread().interrupt(),
-              () -> USER.get() + " " + Thread.interrupted() + " " + Threads.isShared());
+              () -> USER.get() + " " + Thread.interrupted());
 
-      assertThat(inherited).isEqualTo("null false false");
+      assertThat(inherited).isEqualTo("null false");
     } finally {
       USER.remove();
     }

@@ -1,6 +1,6 @@
 /**
- * {@code ServerSeam}, the one way in for the executable. Nothing under {@code internal} is public
- * API.
+ * {@code ExecutableApi}, the one way in for the executable. Nothing under {@code internal} is
+ * public API.
  */
 @NullMarked
 package dev.opledger.grpc.internal;

@@ -8,7 +8,7 @@ import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.IdempotencyInterceptor;
 import dev.opledger.grpc.OperationsService;
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.demo.Accounts;
 import dev.opledger.server.demo.BankService;
@@ -93,7 +93,7 @@ public final class DemoCommand implements Callable<Integer>, Application {
     PortLimits portLimits =
         new PortLimits(
             server,
-            new ServerSeam(ledger),
+            new ExecutableApi(ledger),
             CallerResolver.singleCaller(),
             2 * options.ledger.maxCalls,
             options.ledger.maxBufferedBytes,

@@ -3,7 +3,7 @@ package dev.opledger.server.proxy;
 import static java.nio.charset.StandardCharsets.US_ASCII;
 import static java.util.Objects.requireNonNull;
 
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.server.runtime.MemoryBudget;
 import dev.opledger.server.runtime.PortLimits;
 import dev.opledger.server.transport.UpstreamSockets;
@@ -54,7 +54,7 @@ final class AnswerMeter extends ClientStreamTracer {
     stream = UpstreamSockets.answering();
     if (!account.hasRoomForHeaders(PortLimits.sizeOf(headers))) {
       log.warn("Left out the long response headers of a call to {}: memory is short", method);
-      ServerSeam.dropMetadata(headers, longestHeaders(headers)::contains);
+      ExecutableApi.dropMetadata(headers, longestHeaders(headers)::contains);
     }
     InflatingListener.postpone(headers);
     account.addMetadata(PortLimits.sizeOf(headers));

@@ -1,7 +1,7 @@
 package dev.opledger.server.proxy;
 
 import dev.opledger.grpc.OperationsService;
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.runtime.Application;
 import dev.opledger.server.runtime.PortLimits;
@@ -49,12 +49,12 @@ public final class Proxy implements Application, AutoCloseable {
   /** Sends the server's unknown methods to the upstream, which need not be running yet. */
   @Override
   public void mount(NettyServerBuilder server, PostgresLedger ledger) {
-    ServerSeam seam = new ServerSeam(ledger);
+    ExecutableApi api = new ExecutableApi(ledger);
     ProxySettings.Limits limits = settings.limits();
     PortLimits portLimits =
         new PortLimits(
             server,
-            seam,
+            api,
             settings.callers(),
             limits.openCalls(),
             limits.bufferedBytes(),
@@ -62,7 +62,7 @@ public final class Proxy implements Application, AutoCloseable {
     upstream.start();
     methods.followPolicy();
     UpstreamReconciler reconciler = new UpstreamReconciler(upstream.passingChannel(), methods);
-    seam.reconcileWith(reconciler::isAskedAbout, reconciler);
+    api.reconcileWith(reconciler::isAskedAbout, reconciler);
     server
         .maxInboundMessageSize(limits.requestBytes())
         .maxInboundMetadataSize(limits.headerBytes())
@@ -71,7 +71,7 @@ public final class Proxy implements Application, AutoCloseable {
         .permitKeepAliveWithoutCalls(true)
         .fallbackHandlerRegistry(
             UpstreamReconciler.hiddenFrom(
-                new Routes(settings, seam, methods, upstream, portLimits)));
+                new Routes(settings, api, methods, upstream, portLimits)));
   }
 
   /** Whether the upstream answered its last health checks, and did not say NOT_SERVING. */

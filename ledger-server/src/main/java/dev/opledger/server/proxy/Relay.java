@@ -3,7 +3,7 @@ package dev.opledger.server.proxy;
 import static dev.opledger.server.proxy.InflatingListener.ENCODING;
 import static dev.opledger.server.proxy.InflatingListener.GZIP;
 
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.server.runtime.MemoryBudget;
 import dev.opledger.server.runtime.PortLimits;
 import io.grpc.CallOptions;
@@ -48,7 +48,7 @@ final class Relay extends ServerCall.Listener<RawMessage> {
   private Relay(Upstream target, ServerCall<RawMessage, RawMessage> client, Metadata headers) {
     this.client = client;
     // The interceptor drops a client's own header of this name.
-    this.keyed = headers.containsKey(ServerSeam.OPERATION_ID);
+    this.keyed = headers.containsKey(ExecutableApi.OPERATION_ID);
     CallOptions options =
         GZIP.equals(headers.get(ENCODING))
             ? CallOptions.DEFAULT.withCompression(GZIP)

@@ -2,7 +2,7 @@ package dev.opledger.server.proxy;
 
 import com.google.protobuf.DescriptorProtos.MethodOptions.IdempotencyLevel;
 import com.google.protobuf.Descriptors;
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.server.policy.MethodSettings;
 import dev.opledger.server.policy.RequestFields;
 import dev.opledger.server.runtime.PortLimits;
@@ -27,14 +27,14 @@ final class Routes extends HandlerRegistry {
   private static final Pattern METHOD = Pattern.compile("[\\w.-]+/[\\w.-]+");
 
   private final ProxySettings settings;
-  private final ServerSeam ledger;
+  private final ExecutableApi ledger;
   private final UpstreamMethods methods;
   private final Upstream upstream;
   private final PortLimits portLimits;
 
   Routes(
       ProxySettings settings,
-      ServerSeam ledger,
+      ExecutableApi ledger,
       UpstreamMethods methods,
       Upstream upstream,
       PortLimits portLimits) {
@@ -53,7 +53,7 @@ final class Routes extends HandlerRegistry {
     }
     Descriptors.MethodDescriptor schema = methods.find(name);
     MethodDescriptor<RawMessage, RawMessage> method = describe(name, schema);
-    boolean passes = ServerSeam.alwaysPassesThrough(method);
+    boolean passes = ExecutableApi.alwaysPassesThrough(method);
     if (schema == null && !passes && methods.missed(name)) {
       upstream.lookSoon();
     }
@@ -64,12 +64,12 @@ final class Routes extends HandlerRegistry {
     Optional<RequestFields> found =
         guarded ? RequestFields.find(wanted, type) : Optional.of(RequestFields.NONE);
     RequestFields fields = found.orElse(RequestFields.NONE);
-    ServerSeam.Rule rule =
-        new ServerSeam.Rule(
+    ExecutableApi.Rule rule =
+        new ExecutableApi.Rule(
             passes || wanted.skipped(),
             guarded && wanted.keyRequired(),
             wanted.notAppliedCodes(),
-            new ServerSeam.Requests(
+            new ExecutableApi.Requests(
                 request -> ((RawMessage) request).bytes,
                 type,
                 methods.types(),
@@ -87,7 +87,7 @@ final class Routes extends HandlerRegistry {
     return ServerMethodDefinition.create(
         method,
         (call, headers) -> {
-          boolean keyed = keyInField || (!rule.skipped() && headers.containsKey(ServerSeam.KEY));
+          boolean keyed = keyInField || (!rule.skipped() && headers.containsKey(ExecutableApi.KEY));
           ServerCallHandler<RawMessage, RawMessage> next =
               keyed && found.isEmpty() ? refusal(keyInField, type) : relay;
           return portLimits.admit(
@@ -118,7 +118,7 @@ final class Routes extends HandlerRegistry {
   }
 
   static boolean takesKeys(MethodDescriptor<?, ?> method) {
-    return method.getType() == MethodType.UNKNOWN && !ServerSeam.alwaysPassesThrough(method);
+    return method.getType() == MethodType.UNKNOWN && !ExecutableApi.alwaysPassesThrough(method);
   }
 
   /**

@@ -1,6 +1,6 @@
 package dev.opledger.server.proxy;
 
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import io.grpc.Attributes;
 import io.grpc.CallOptions;
 import io.grpc.ClientStreamTracer;
@@ -114,10 +114,10 @@ final class SingleSend extends ClientStreamTracer {
       return status;
     }
     if (wasUnprocessed(status)) {
-      return ServerSeam.neverSent(
+      return ExecutableApi.neverSent(
           connected ? "the upstream was not taking calls" : "the upstream could not be reached");
     }
-    return ServerSeam.unanswered(
+    return ExecutableApi.unanswered(
         status.getCode() == Status.Code.RESOURCE_EXHAUSTED
             ? "the upstream's answer could not be read, and may be over --max-relayed-bytes"
             : "the call to the upstream broke off with " + status.getCode());

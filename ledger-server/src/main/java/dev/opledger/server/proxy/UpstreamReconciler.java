@@ -2,7 +2,7 @@ package dev.opledger.server.proxy;
 
 import com.google.protobuf.Timestamp;
 import dev.opledger.Finding;
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.server.policy.Policy;
 import dev.opledger.v1.ReconcileRequest;
 import dev.opledger.v1.ReconcileResponse;
@@ -22,7 +22,7 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** Asks the upstream's {@code opledger.v1.Reconciler} about unknowns. Thread-safe. */
-final class UpstreamReconciler implements ServerSeam.UpstreamQuestion {
+final class UpstreamReconciler implements ExecutableApi.UpstreamQuestion {
   private static final Logger log = LoggerFactory.getLogger(UpstreamReconciler.class);
   private static final long LOG_PERIOD_NANOS = TimeUnit.MINUTES.toNanos(1);
   private static final long DEADLINE_SECONDS = 10;

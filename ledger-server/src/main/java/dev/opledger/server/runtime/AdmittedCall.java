@@ -2,7 +2,7 @@ package dev.opledger.server.runtime;
 
 import static java.util.Objects.requireNonNull;
 
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.server.startup.OutOfMemory;
 import io.grpc.Context;
 import io.grpc.Context.CancellableContext;
@@ -21,7 +21,7 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
   private static final String NO_ROOM =
       "the server is at its limit of buffered bytes (--max-buffered-bytes for requests, -Xmx for answers)";
 
-  private final ServerSeam ledger;
+  private final ExecutableApi ledger;
   private final CancellableContext stream;
   private final boolean keyed;
   private final OpenCalls<AdmittedCall<?, ?>> places;
@@ -38,7 +38,7 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
       boolean keyed,
       CancellableContext stream,
       OpenCalls<AdmittedCall<?, ?>> places,
-      ServerSeam ledger) {
+      ExecutableApi ledger) {
     super(call);
     this.stream = stream;
     this.keyed = keyed;

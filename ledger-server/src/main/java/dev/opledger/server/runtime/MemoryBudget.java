@@ -1,6 +1,6 @@
 package dev.opledger.server.runtime;
 
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.LinkedHashSet;
@@ -54,10 +54,10 @@ public final class MemoryBudget {
   private final long limit;
 
   private final LongSupplier nanoClock;
-  private final ServerSeam.Shares requests;
+  private final ExecutableApi.Shares requests;
 
   /** Each answer's bytes, or what it is expected to come to if that is more. */
-  private final ServerSeam.Shares answers;
+  private final ExecutableApi.Shares answers;
 
   private final AnswerSizes sizes = new AnswerSizes();
 
@@ -77,8 +77,8 @@ public final class MemoryBudget {
   MemoryBudget(long requestLimit, long answerLimit, LongSupplier nanoClock) {
     this.limit = answerLimit;
     this.nanoClock = nanoClock;
-    this.requests = new ServerSeam.Shares(requestLimit);
-    this.answers = new ServerSeam.Shares(answerLimit);
+    this.requests = new ExecutableApi.Shares(requestLimit);
+    this.answers = new ExecutableApi.Shares(answerLimit);
   }
 
   /** Whether it has begun to matter who is calling. */

@@ -1,6 +1,6 @@
 package dev.opledger.server.runtime;
 
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import java.util.LinkedHashSet;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
@@ -13,14 +13,14 @@ import org.jspecify.annotations.Nullable;
  */
 final class OpenCalls<C> {
   private final int maxCalls;
-  private final ServerSeam.Shares places;
+  private final ExecutableApi.Shares places;
 
   /** The calls whose request has not arrived whole, oldest first. */
   private final Set<C> unfinished = new LinkedHashSet<>();
 
   OpenCalls(int maxCalls) {
     this.maxCalls = maxCalls;
-    this.places = new ServerSeam.Shares(maxCalls);
+    this.places = new ExecutableApi.Shares(maxCalls);
   }
 
   /** Whether it has begun to matter who is calling. */

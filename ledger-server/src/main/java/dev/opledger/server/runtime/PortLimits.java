@@ -3,7 +3,7 @@ package dev.opledger.server.runtime;
 import static java.util.Objects.requireNonNull;
 
 import dev.opledger.grpc.CallerResolver;
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.server.startup.Daemons;
 import io.grpc.Context;
 import io.grpc.Context.CancellableContext;
@@ -58,7 +58,7 @@ public final class PortLimits {
   /** An unread replay keeps other replays from its caller, and can be asked for again. */
   private static final Duration MAX_UNREAD = Duration.ofMinutes(1);
 
-  private final ServerSeam ledger;
+  private final ExecutableApi ledger;
   private final CallerResolver callers;
   private final OpenCalls<AdmittedCall<?, ?>> calls;
 
@@ -69,7 +69,7 @@ public final class PortLimits {
   /** Takes over the server's executor and flow control. Its handlers must not block. */
   public PortLimits(
       NettyServerBuilder server,
-      ServerSeam ledger,
+      ExecutableApi ledger,
       CallerResolver callers,
       int maxCalls,
       long maxBytes,

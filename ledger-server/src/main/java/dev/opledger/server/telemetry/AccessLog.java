@@ -1,6 +1,6 @@
 package dev.opledger.server.telemetry;
 
-import dev.opledger.grpc.internal.ServerSeam;
+import dev.opledger.grpc.internal.ExecutableApi;
 import io.grpc.ForwardingServerCall.SimpleForwardingServerCall;
 import io.grpc.ForwardingServerCallListener.SimpleForwardingServerCallListener;
 import io.grpc.Metadata;
@@ -31,7 +31,7 @@ public final class AccessLog implements ServerInterceptor {
     if (HealthGrpc.SERVICE_NAME.equals(call.getMethodDescriptor().getServiceName())) {
       return next.startCall(call, headers);
     }
-    Logged<ReqT, RespT> logged = new Logged<>(call, ServerSeam.traceId(headers));
+    Logged<ReqT, RespT> logged = new Logged<>(call, ExecutableApi.traceId(headers));
     ServerCall.Listener<ReqT> listener = next.startCall(logged, headers);
     // Not when the call is closed: that happens on threads which must not wait for the log.
     return new SimpleForwardingServerCallListener<>(listener) {
@@ -70,8 +70,8 @@ public final class AccessLog implements ServerInterceptor {
       end =
           new End(
               status.getCode(),
-              ServerSeam.resultOf(trailers),
-              trailers.get(ServerSeam.OPERATION_ID));
+              ExecutableApi.resultOf(trailers),
+              trailers.get(ExecutableApi.OPERATION_ID));
       super.close(status, trailers);
     }
 

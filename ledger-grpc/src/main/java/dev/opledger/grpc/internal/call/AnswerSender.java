@@ -6,7 +6,9 @@ import dev.opledger.Reason;
 import dev.opledger.grpc.internal.digest.RequestReader;
 import dev.opledger.grpc.internal.wire.Errors;
 import dev.opledger.grpc.internal.wire.Headers;
-import dev.opledger.internal.call.Answer;
+import dev.opledger.internal.decision.Answer;
+import dev.opledger.internal.decision.Ending;
+import dev.opledger.internal.model.MethodPolicy;
 import dev.opledger.internal.model.OperationId;
 import dev.opledger.internal.model.Outcome;
 import dev.opledger.internal.model.Outcome.Entry;
@@ -16,6 +18,7 @@ import io.grpc.Metadata;
 import io.grpc.MethodDescriptor.MethodType;
 import io.grpc.ServerCall;
 import io.grpc.Status;
+import io.grpc.StatusException;
 import java.io.ByteArrayInputStream;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -28,8 +31,10 @@ import org.slf4j.LoggerFactory;
  */
 final class AnswerSender<RespT> {
   private static final Logger log = LoggerFactory.getLogger(AnswerSender.class);
+  private static final Status UNMAPPED = Status.INTERNAL.withDescription("The handler failed.");
 
   private final ServerCall<?, RespT> call;
+  private final MethodPolicy policy;
   private final OperationId id;
 
   private @Nullable Metadata headers;
@@ -37,12 +42,13 @@ final class AnswerSender<RespT> {
   private int messages;
   private Status status = Status.INTERNAL;
   private Metadata trailers = new Metadata();
-  private Status failure = Status.INTERNAL.withDescription("The handler failed.");
+  private Status failure = UNMAPPED;
   private Metadata failureTrailers = new Metadata();
   private boolean relaying;
   private boolean closed;
 
-  AnswerSender(ServerCall<?, RespT> call, OperationId id) {
+  AnswerSender(ServerCall<?, RespT> call, MethodPolicy policy, OperationId id) {
+    this.policy = policy;
     this.call = call;
     this.id = id;
   }
@@ -72,8 +78,8 @@ final class AnswerSender<RespT> {
     }
   }
 
-  /** Completes the handler's answer, and returns it as it would be stored. */
-  synchronized Outcome holdEnd(Status given, Metadata givenTrailers) {
+  /** Completes the handler's answer, and says what it means. */
+  synchronized Ending holdEnd(Status given, Metadata givenTrailers) {
     byte[] body =
         given.isOk() && messages == 1 && message != null
             ? RequestReader.serialize(message, call.getMethodDescriptor().getResponseMarshaller())
@@ -83,13 +89,26 @@ final class AnswerSender<RespT> {
     if (!given.isOk()) {
       message = null;
     }
-    return Endings.outcomeOf(given, message == null ? headers : headersOrEmpty(), trailers, body);
+    return StatusEndings.of(
+        policy, id, given, message == null ? headers : headersOrEmpty(), trailers, body);
   }
 
-  /** Holds the status that the handler's exception stands for, beside any answer that it gave. */
-  synchronized void holdFailure(Status given, Metadata givenTrailers) {
-    failure = given;
-    failureTrailers = givenTrailers;
+  /**
+   * Holds the status that the handler's exception stands for, beside any answer that it gave, and
+   * says what it means.
+   *
+   * @param mapped null if the application has no status for it
+   */
+  synchronized Ending holdException(Throwable thrown, @Nullable StatusException mapped) {
+    failure = mapped == null ? UNMAPPED : mapped.getStatus();
+    failureTrailers = new Metadata();
+    if (mapped == null) {
+      return Ending.exception(thrown);
+    }
+    if (mapped.getTrailers() != null) {
+      failureTrailers.merge(mapped.getTrailers());
+    }
+    return StatusEndings.of(policy, id, failure, null, failureTrailers, null).causedBy(thrown);
   }
 
   synchronized boolean isRelaying() {
@@ -106,21 +125,20 @@ final class AnswerSender<RespT> {
     try {
       if (answer instanceof Answer.Declined declined) {
         Errors.close(call, declined, id);
-      } else if (answer instanceof Answer.Replay replay) {
+      } else if (answer instanceof Answer.Replayed replay) {
         replay(replay.outcome());
       } else {
-        sendOwn((Answer.Own) answer);
+        sendExecuted((Answer.Executed) answer);
       }
     } catch (RuntimeException e) {
       log.error("Could not send the answer of operation={}", id, Text.redacted(e));
-      Errors.close(
-          call, new Answer.Declined(Reason.COMPLETION_UNKNOWN, "its answer could not be sent"), id);
+      Errors.close(call, Answer.unknown("its answer could not be sent"), id);
     }
   }
 
-  private void sendOwn(Answer.Own own) {
-    boolean stored = own.ending().outcome() != null;
-    if (own.threw()) {
+  private void sendExecuted(Answer.Executed executed) {
+    boolean stored = executed.isFinal();
+    if (executed.ending().threw()) {
       close(failure, failureTrailers, stored);
       return;
     }
@@ -168,7 +186,6 @@ final class AnswerSender<RespT> {
       }
     }
     Metadata stored = toMetadata(outcome.trailers());
-
     stored.put(Headers.REPLAYED, "true");
     close(statusOf(outcome), stored, true);
   }

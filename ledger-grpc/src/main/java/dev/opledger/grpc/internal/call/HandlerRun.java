@@ -1,10 +1,10 @@
 package dev.opledger.grpc.internal.call;
 
 import dev.opledger.grpc.internal.wire.Headers;
-import dev.opledger.internal.call.Ending;
 import dev.opledger.internal.call.OwnedAttempt;
 import dev.opledger.internal.call.Submission;
 import dev.opledger.internal.concurrent.Threads;
+import dev.opledger.internal.decision.Ending;
 import dev.opledger.internal.model.Text;
 import io.grpc.Context;
 import io.grpc.ForwardingServerCall.SimpleForwardingServerCall;
@@ -24,33 +24,34 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * The handler's side of a keyed call. The handler talks to a stand-in for the client, one that
- * never cancels and whose deadline is the ledger's timeout, so that its result is always there for
- * a retry.
+ * The handler's side of a keyed call. The handler gets a call that its client cannot cancel, and
+ * whose deadline is the ledger's timeout, so that its result is always there for a retry.
  */
 final class HandlerRun<ReqT, RespT> implements Submission.Handler {
   private static final Logger log = LoggerFactory.getLogger(HandlerRun.class);
 
-  private final MethodPolicy policy;
-  private final ServerCall<ReqT, RespT> call;
+  private final ProtectedMethod method;
+  private final TracedCall<ReqT, RespT> call;
   private final AnswerSender<RespT> sender;
   private final Metadata headers;
   private final ServerCallHandler<ReqT, RespT> next;
+
+  /** The call's values, without its client's deadline and cancellation. */
   private final Context detached = Context.current().fork();
+
   private final CompletableFuture<Boolean> clientDone = new CompletableFuture<>();
   private final CompletableFuture<Boolean> ledgerDone = new CompletableFuture<>();
   private volatile @Nullable ReqT request;
-  private volatile @Nullable StandIn standIn;
+  private volatile @Nullable DetachedCall detachedCall;
 
   HandlerRun(
-      MethodPolicy policy,
-      ServerCall<ReqT, RespT> call,
+      ProtectedMethod method,
+      TracedCall<ReqT, RespT> call,
       AnswerSender<RespT> sender,
       Metadata headers,
       ServerCallHandler<ReqT, RespT> next,
       ReqT request) {
-
-    this.policy = policy;
+    this.method = method;
     this.call = call;
     this.sender = sender;
     this.headers = headers;
@@ -63,48 +64,45 @@ final class HandlerRun<ReqT, RespT> implements Submission.Handler {
     request = null;
   }
 
-  /** The ledger has stored the answer, or has nothing to store. */
-  void onLedgerDone() {
+  @Override
+  public void onLeft() {
     ledgerDone.complete(true);
   }
 
   @Override
+  public void runInContext(Runnable part) {
+    detached.run(() -> call.span.runInside(part));
+  }
+
+  @Override
   public void start(OwnedAttempt attempt) {
-    StandIn started = new StandIn(attempt);
-    standIn = started;
+    DetachedCall started = new DetachedCall(attempt);
+    detachedCall = started;
     started.begin(Objects.requireNonNull(request));
   }
 
   @Override
   public Ending endingOf(Throwable thrown) {
-    StandIn started = standIn;
+    DetachedCall started = detachedCall;
     if (started != null) {
       started.cancel();
     }
+    StatusException mapped = statusOf(thrown);
+    if (mapped == null) {
+      log.error("The handler of operation={} threw", sender.id(), Text.redacted(thrown));
+    }
+    return sender.holdException(thrown, mapped);
+  }
+
+  private @Nullable StatusException statusOf(Throwable thrown) {
     try {
-      StatusException mapped = policy.exceptionMapper().apply(thrown);
-      if (mapped != null && !mapped.getStatus().isOk()) {
-        return hold(mapped);
-      }
+      StatusException mapped = method.exceptionMapper().apply(thrown);
+      return mapped == null || mapped.getStatus().isOk() ? null : mapped;
     } catch (RuntimeException | Error e) {
       Threads.passOnLackOfMemory(e);
       log.error("The exception mapper threw for operation={}", sender.id(), Text.redacted(e));
+      return null;
     }
-    log.error("The handler of operation={} threw", sender.id(), Text.redacted(thrown));
-    return Ending.threw(thrown);
-  }
-
-  private Ending hold(StatusException mapped) {
-    Status status = mapped.getStatus();
-    Metadata trailers = new Metadata();
-    if (mapped.getTrailers() != null) {
-      trailers.merge(mapped.getTrailers());
-    }
-    Endings.Signs signs = Endings.takeSigns(trailers, sender.id());
-    Ending ending =
-        Endings.of(policy, status, signs, Endings.outcomeOf(status, null, trailers, null));
-    sender.holdFailure(status, trailers);
-    return ending;
   }
 
   /** Hears the real client. Its going away only frees a handler that was waiting to send. */
@@ -112,7 +110,7 @@ final class HandlerRun<ReqT, RespT> implements Submission.Handler {
     return new ServerCall.Listener<>() {
       @Override
       public void onReady() {
-        StandIn started = standIn;
+        DetachedCall started = detachedCall;
         if (started != null && sender.isRelaying()) {
           started.deliver(() -> started.listener.onReady());
         }
@@ -132,7 +130,7 @@ final class HandlerRun<ReqT, RespT> implements Submission.Handler {
     };
   }
 
-  private final class StandIn extends SimpleForwardingServerCall<ReqT, RespT> {
+  private final class DetachedCall extends SimpleForwardingServerCall<ReqT, RespT> {
     private final OwnedAttempt attempt;
     private final Context.CancellableContext context;
     private final SynchronizationContext callbacks =
@@ -143,17 +141,18 @@ final class HandlerRun<ReqT, RespT> implements Submission.Handler {
     private ServerCall.Listener<ReqT> listener = new ServerCall.Listener<>() {};
     private boolean listenerDone;
 
-    StandIn(OwnedAttempt attempt) {
+    DetachedCall(OwnedAttempt attempt) {
       super(call);
       this.attempt = attempt;
       this.context =
-          detached.withDeadlineAfter(
-              attempt.remainingNanos(), TimeUnit.NANOSECONDS, attempt.scheduler());
+          Context.current()
+              .withDeadlineAfter(
+                  attempt.remainingNanos(), TimeUnit.NANOSECONDS, attempt.scheduler());
     }
 
     void begin(ReqT message) {
       headers.put(Headers.OPERATION_ID, sender.id().text());
-      if (policy.terms().upstream()) {
+      if (method.policy().upstream()) {
         headers.put(Headers.ATTEMPT, attempt.completionHeader());
       }
       context.addListener(cancelled -> onContextCancelled(), Runnable::run);
@@ -195,7 +194,7 @@ final class HandlerRun<ReqT, RespT> implements Submission.Handler {
 
     /** gRPC itself would close the stream without passing through {@link #close}. */
     private void fail(Throwable thrown) {
-      attempt.fail(thrown);
+      attempt.wrap(() -> attempt.fail(thrown)).run();
     }
 
     /** Ends the call for a handler that threw before it had answered. */
@@ -211,14 +210,13 @@ final class HandlerRun<ReqT, RespT> implements Submission.Handler {
         throw new IllegalStateException("call already closed");
       }
       try {
-        Endings.Signs signs = Endings.takeSigns(trailers, sender.id());
-        attempt.end(Endings.of(policy, status, signs, sender.holdEnd(status, trailers)));
+        attempt.end(sender.holdEnd(status, trailers));
       } catch (RuntimeException unreadable) {
         attempt.fail(unreadable);
       }
       // The proxy counts an answer's memory until it hears this, which an outage can delay.
       CompletableFuture<?> done =
-          policy.terms().upstream() ? CompletableFuture.allOf(clientDone, ledgerDone) : clientDone;
+          method.policy().upstream() ? CompletableFuture.allOf(clientDone, ledgerDone) : clientDone;
       Future<?> unused = done.thenRun(() -> deliverLast(() -> listener.onComplete()));
     }
 

@@ -1,18 +1,21 @@
 package dev.opledger.grpc.internal.call;
 
 import dev.opledger.Reason;
-import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.internal.digest.RequestReader;
 import dev.opledger.grpc.internal.wire.Errors;
 import dev.opledger.grpc.internal.wire.Headers;
 import dev.opledger.internal.call.Admission;
-import dev.opledger.internal.call.Answer;
+import dev.opledger.internal.call.Call;
+import dev.opledger.internal.call.KeyAndCaller;
 import dev.opledger.internal.call.Submission;
+import dev.opledger.internal.call.Submission.HandlerThread;
+import dev.opledger.internal.concurrent.CurrentAttempt;
 import dev.opledger.internal.concurrent.Timers;
-import dev.opledger.internal.model.Hash;
+import dev.opledger.internal.decision.Answer;
+import dev.opledger.internal.decision.Answer.Declined;
 import dev.opledger.internal.model.Identity;
+import dev.opledger.internal.model.MethodPolicy;
 import dev.opledger.internal.model.OperationId;
-import dev.opledger.internal.model.Text;
 import io.grpc.Context;
 import io.grpc.Deadline;
 import io.grpc.Metadata;
@@ -21,20 +24,22 @@ import io.grpc.MethodDescriptor.MethodType;
 import io.grpc.ServerCall;
 import io.grpc.ServerCallHandler;
 import io.grpc.Status;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * The client's side of a keyed call: checks its key and caller, collects its one request and
  * submits it. gRPC calls a listener's methods one at a time.
+ *
+ * <p>With no ledger a unary handler runs in {@link #onHalfClose}. So that callback waits for the
+ * claim and runs it, with all that the interceptors before this one have put on the thread.
  */
 public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
-  private static final Logger log = LoggerFactory.getLogger(KeyedCall.class);
-
   /** Tools such as grpcurl send their headers to these too. */
   private static final Set<String> INFRASTRUCTURE =
       Set.of(
@@ -42,41 +47,44 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
           "grpc.reflection.v1alpha.ServerReflection",
           "grpc.health.v1.Health");
 
+  static {
+    CurrentAttempt.carryIn(new ContextCarrier());
+  }
+
   private final Admission admission;
-  private final CallerResolver callers;
+  private final ProtectedMethod method;
   private final MethodPolicy policy;
   private final ServerCall<ReqT, RespT> call;
-  private final MethodDescriptor<ReqT, RespT> method;
+  private final MethodDescriptor<ReqT, RespT> descriptor;
   private final Metadata headers;
   private final ServerCallHandler<ReqT, RespT> next;
-
   private final CompletableFuture<Boolean> delivered = new CompletableFuture<>();
 
-  private CallSpan span = CallSpan.NONE;
   private boolean refused;
-  private @Nullable Hash key;
-  private @Nullable Hash caller;
+  private @Nullable KeyAndCaller sender;
   private @Nullable ReqT request;
-  private @Nullable CompletableFuture<Answer> answer;
+  private Runnable cancel = () -> {};
 
   /** Who hears the client's later events: the run, or the handler of a call that had no key. */
   private ServerCall.Listener<ReqT> onward = new ServerCall.Listener<>() {};
 
-  /** Takes a call if it is keyed, and lets it through otherwise. */
+  /** The thread that is in {@link #onHalfClose}, if one is. */
+  private volatile @Nullable Thread callbackThread;
+
+  /** Takes a call if it may be keyed, and lets it through otherwise. */
   public static <ReqT, RespT> ServerCall.Listener<ReqT> intercept(
       Admission admission,
-      CallerResolver callers,
-      MethodPolicy policy,
+      ProtectedMethod method,
       ServerCall<ReqT, RespT> call,
       Metadata headers,
       ServerCallHandler<ReqT, RespT> next) {
     Headers.dropLedgerMetadata(headers);
-    boolean keyed =
-        headers.containsKey(Headers.KEY) || policy.keyRequired() || policy.requests().hasKeyField();
-    if (!keyed || policy.skipped() || alwaysPassesThrough(call.getMethodDescriptor())) {
+    boolean mayHaveKey = headers.containsKey(Headers.KEY) || method.requests().hasKeyField();
+    if (method.policy().letsThrough(mayHaveKey)
+        || alwaysPassesThrough(call.getMethodDescriptor())) {
       return next.startCall(call, headers);
     }
-    return new KeyedCall<>(admission, callers, policy, call, headers, next).start();
+    return new KeyedCall<>(admission, method, call, headers, next).start();
   }
 
   /** Generated code marks a {@code NO_SIDE_EFFECTS} method as safe. */
@@ -86,27 +94,31 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
 
   private KeyedCall(
       Admission admission,
-      CallerResolver callers,
-      MethodPolicy policy,
+      ProtectedMethod method,
       ServerCall<ReqT, RespT> call,
       Metadata headers,
       ServerCallHandler<ReqT, RespT> next) {
     this.admission = admission;
-    this.callers = callers;
-    this.policy = policy;
+    this.method = method;
+    this.policy = method.policy();
     this.call = call;
-    this.method = call.getMethodDescriptor();
+    this.descriptor = call.getMethodDescriptor();
     this.headers = headers;
     this.next = next;
   }
 
   /** Refuses what it can before any of the request is read. */
   private KeyedCall<ReqT, RespT> start() {
-    if (method.getType() != MethodType.UNARY && method.getType() != MethodType.UNKNOWN) {
-      refuse(Reason.STREAMING_UNSUPPORTED, "this method streams");
-    } else if (policy.requests().hasKeyField() || identify("")) {
+    if (descriptor.getType() != MethodType.UNARY && descriptor.getType() != MethodType.UNKNOWN) {
+      refuse(new Declined(Reason.STREAMING_UNSUPPORTED, "this method streams"));
+      return this;
+    }
+    try {
+      sender = method.requests().hasKeyField() ? null : identify("");
       // Asking for two is the only way to notice a second.
       call.request(2);
+    } catch (KeyAndCaller.Refusal e) {
+      refuse(e.answer());
     }
     return this;
   }
@@ -115,7 +127,8 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
   public void onMessage(ReqT message) {
     if (request != null) {
       request = null;
-      refuse(Reason.STREAMING_UNSUPPORTED, "the call has more than one request message");
+      refuse(
+          new Declined(Reason.STREAMING_UNSUPPORTED, "the call has more than one request message"));
     } else if (!refused) {
       request = message;
     }
@@ -129,38 +142,41 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
       return;
     }
     if (message == null) {
-      refuse(Reason.STREAMING_UNSUPPORTED, "the call has no request message");
+      refuse(new Declined(Reason.STREAMING_UNSUPPORTED, "the call has no request message"));
       return;
     }
-    if (policy.requests().hasKeyField()) {
-      String fieldKey;
-      try {
-        fieldKey = policy.requests().keyOf(message);
-      } catch (IllegalArgumentException e) {
-        refuse(Reason.KEY_INVALID, String.valueOf(e.getMessage()));
-        return;
-      }
-      if (fieldKey.isEmpty() && !policy.keyRequired() && !headers.containsKey(Headers.KEY)) {
-        onward = next.startCall(call, headers);
-        onward.onMessage(message);
-        onward.onHalfClose();
-        onward.onReady();
-        return;
-      }
-      identify(fieldKey);
+    String fieldKey;
+    try {
+      fieldKey = sender == null ? method.requests().keyOf(message) : "";
+    } catch (IllegalArgumentException e) {
+      refuse(new Declined(Reason.KEY_INVALID, String.valueOf(e.getMessage())));
+      return;
     }
-    if (key != null && caller != null) {
-      submit(key, caller, message);
+    if (policy.letsThrough(!fieldKey.isEmpty() || headers.containsKey(Headers.KEY))) {
+      onward = next.startCall(call, headers);
+      onward.onMessage(message);
+      onward.onHalfClose();
+      onward.onReady();
+      return;
+    }
+    callbackThread = Thread.currentThread();
+    try {
+      // The scope is asked for here, where the handler's own thread-locals are in place.
+      submit(
+          sender == null ? identify(fieldKey) : sender,
+          KeyAndCaller.ask(() -> method.callers().scope(call, headers)),
+          message);
+    } catch (KeyAndCaller.Refusal e) {
+      refuse(e.answer());
+    } finally {
+      callbackThread = null;
     }
   }
 
   @Override
   public void onCancel() {
     request = null;
-    if (answer != null) {
-      answer.cancel(false);
-    }
-    span.cancel();
+    cancel.run();
     delivered.complete(false);
     onward.onCancel();
   }
@@ -176,103 +192,98 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
     onward.onReady();
   }
 
-  /** Finds the key and the caller, or refuses the call. */
-  private boolean identify(String fieldKey) {
-    try {
-      key = fieldKey.isEmpty() ? keyFromHeader() : Identity.hashKey(fieldKey);
-    } catch (IllegalArgumentException e) {
-      refuse(Reason.KEY_INVALID, String.valueOf(e.getMessage()));
-      return false;
-    }
-    if (key == null) {
-      refuse(Reason.KEY_MISSING, "this method requires an idempotency key");
-      return false;
-    }
-    try {
-      caller =
-          callers
-              .resolve(call, headers)
-              .filter(name -> !name.isEmpty())
-              .map(Identity::fingerprint)
-              .orElse(null);
-    } catch (RuntimeException e) {
-      log.warn("The caller resolver failed", Text.redacted(e));
-    }
-    if (caller == null) {
-      refuse(Reason.CALLER_UNKNOWN, "the caller could not be identified");
-    }
-    return caller != null;
+  private KeyAndCaller identify(String fieldKey) throws KeyAndCaller.Refusal {
+    Iterable<String> keys = Objects.requireNonNullElse(headers.getAll(Headers.KEY), List.of());
+    return KeyAndCaller.read(fieldKey, keys, () -> method.callers().resolve(call, headers));
   }
 
-  private @Nullable Hash keyFromHeader() {
-    Iterable<String> values = headers.getAll(Headers.KEY);
-    Hash found = null;
-    if (values != null) {
-      for (String value : values) {
-        Hash hash = Identity.hashKey(value);
-        if (found != null && !found.equals(hash)) {
-          throw new IllegalArgumentException("the call has two different keys");
-        }
-        found = hash;
-      }
-    }
-    return found;
-  }
-
-  private void submit(Hash keyHash, Hash callerHash, ReqT message) {
-    span = CallSpan.start(method, headers);
-    ServerCall<ReqT, RespT> traced = span.endedBy(call);
+  private void submit(KeyAndCaller from, Optional<String> scope, ReqT message) {
+    TracedCall<ReqT, RespT> traced = new TracedCall<>(call, headers);
     Identity identity;
     RequestReader.Summary summary;
     try {
-      identity = new Identity(keyHash, callerHash, Identity.methodName(method.getFullMethodName()));
-      summary = policy.requests().summarize(message, method.getRequestMarshaller());
+      identity = from.identity(descriptor.getFullMethodName());
+      summary = method.requests().summarize(message, descriptor.getRequestMarshaller());
     } catch (IllegalArgumentException e) {
       traced.close(
           Status.INVALID_ARGUMENT.withDescription("The call was not run: " + e.getMessage()),
           new Metadata());
       return;
     }
-    Deadline deadline = Context.current().getDeadline();
     OperationId id = identity.id();
-    span.name(id);
-    AnswerSender<RespT> sender = new AnswerSender<>(traced, id);
-    HandlerRun<ReqT, RespT> run =
-        new HandlerRun<>(policy, call, sender, headers, span.around(next), message);
+    traced.span.name(id);
+    AnswerSender<RespT> answers = new AnswerSender<>(traced, policy, id);
+    HandlerRun<ReqT, RespT> run = new HandlerRun<>(method, traced, answers, headers, next, message);
     onward = run.clientEvents();
-    answer =
+    Context context = Context.current();
+    Deadline deadline = context.getDeadline();
+    Call submitted =
         admission.submit(
             new Submission(
                 identity,
-                summary.digest(),
-                policy.terms(),
+                summary.digest().within(scope),
+                policy,
                 Headers.traceId(headers),
                 summary.bytes(),
                 deadline == null ? Long.MAX_VALUE : deadline.timeRemaining(TimeUnit.NANOSECONDS),
-                /* executor= */ null,
+                policy.upstream() ? HandlerThread.LEDGERS : HandlerThread.CALLERS_UNLESS_DUPLICATE,
                 run,
                 /* parent= */ null),
-            delivered,
-            run::onLedgerDone);
+            delivered);
+    cancel =
+        () -> {
+          submitted.answer().cancel(false);
+          traced.cancelSpan();
+        };
+    Runnable attempt = awaitTurn(submitted, context);
     Timers.then(
-        answer,
-        given -> {
+        submitted.answer(),
+        answer -> {
           run.dropRequest();
-          if (policy.terms().upstream()) {
-            sender.send(given);
-          } else {
-            // Sending passes through the application's marshaller and outer interceptors.
-            admission.workers().runUnshared(() -> sender.send(given));
-          }
+          send(answers, answer, context);
         });
+    attempt.run();
   }
 
-  private void refuse(Reason reason, String detail) {
+  /** While this thread waits, gRPC cannot call {@link #onCancel}, so the context has to tell. */
+  private Runnable awaitTurn(Call submitted, Context context) {
+    Context.CancellationListener clientLeft = unused -> submitted.answer().cancel(false);
+    context.addListener(clientLeft, Runnable::run);
+    try {
+      return submitted.awaitTurn();
+    } finally {
+      context.removeListener(clientLeft);
+    }
+  }
+
+  /**
+   * Sending passes through the application's marshaller and outer interceptors. They may block, so
+   * they get no thread that serves another call, and they are no part of the attempt.
+   */
+  private void send(AnswerSender<RespT> answers, Answer answer, Context context) {
+    if (policy.upstream()) {
+      answers.send(answer);
+      return;
+    }
+    Runnable sending =
+        context.wrap(
+            () -> {
+              try (CurrentAttempt.Binding unused = CurrentAttempt.bind(null)) {
+                answers.send(answer);
+              }
+            });
+    if (callbackThread == Thread.currentThread()) {
+      sending.run();
+    } else {
+      admission.workers().execute(sending);
+    }
+  }
+
+  private void refuse(Declined why) {
     refused = true;
-    Answer.Declined declined = new Answer.Declined(reason, detail);
     Errors.close(
-        CallSpan.start(method, headers).endedBy(call),
-        admission.count(method.getFullMethodName(), declined),
+        new TracedCall<>(call, headers),
+        admission.count(descriptor.getFullMethodName(), why),
         null);
   }
 }

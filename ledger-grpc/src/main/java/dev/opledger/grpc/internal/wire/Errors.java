@@ -5,13 +5,12 @@ import com.google.protobuf.util.Durations;
 import com.google.rpc.ErrorInfo;
 import com.google.rpc.RetryInfo;
 import dev.opledger.Reason;
-import dev.opledger.internal.call.Answer;
+import dev.opledger.internal.decision.Answer;
 import dev.opledger.internal.model.OperationId;
 import io.grpc.Metadata;
 import io.grpc.ServerCall;
 import io.grpc.Status;
 import io.grpc.Status.Code;
-import java.util.Objects;
 import java.util.concurrent.ThreadLocalRandom;
 import org.jspecify.annotations.Nullable;
 
@@ -22,7 +21,6 @@ public final class Errors {
       Metadata.Key.of("grpc-status-details-bin", Metadata.BINARY_BYTE_MARSHALLER);
 
   private static final int PUSHBACK_MILLIS = 500;
-  private static final String SEND_AGAIN = "Send the same request with the same key again.";
 
   private Errors() {}
 
@@ -31,17 +29,11 @@ public final class Errors {
       ServerCall<?, ?> call, Answer.Declined declined, @Nullable OperationId id) {
     Reason reason = declined.reason();
     Code code = codeOf(reason);
-    String message =
-        reason
-            + ": "
-            + declined.detail()
-            + ". "
-            + Objects.requireNonNullElse(declined.advice(), adviceFor(reason));
+    String message = declined.message(id);
     Metadata trailers = new Metadata();
     trailers.put(Headers.REASON, reason.name());
     ErrorInfo.Builder info = ErrorInfo.newBuilder().setDomain(DOMAIN).setReason(reason.name());
     if (id != null) {
-      message += " (operation " + id + ")";
       trailers.put(Headers.OPERATION_ID, id.text());
       info.putMetadata("operation_id", id.text());
     }
@@ -74,23 +66,6 @@ public final class Errors {
       case OVERLOADED -> Code.RESOURCE_EXHAUSTED;
       case COMPLETION_UNKNOWN -> Code.UNKNOWN;
       case APPLIED_WITHOUT_RESPONSE -> Code.ALREADY_EXISTS;
-    };
-  }
-
-  private static String adviceFor(Reason reason) {
-    return switch (reason) {
-      case KEY_MISSING, KEY_INVALID ->
-          "Send one idempotency-key header of 1 to 255 printable ASCII characters.";
-      case KEY_REUSED -> "Use a new key for a new request; for a retry, send the original request.";
-      case STREAMING_UNSUPPORTED -> "Send a key only on a unary call.";
-      case CALLER_UNKNOWN -> "Authenticate and try again.";
-      case IN_PROGRESS -> SEND_AGAIN;
-      case LEDGER_UNAVAILABLE, OVERLOADED -> "This call ran nothing. " + SEND_AGAIN;
-      case NOT_APPLIED -> "This attempt had no effect. " + SEND_AGAIN;
-      case COMPLETION_UNKNOWN ->
-          "It may have been applied, so never use a new key. The same key is safe, and runs again"
-              + " only after proof of no effect.";
-      case APPLIED_WITHOUT_RESPONSE -> "It was applied; treat it as done.";
     };
   }
 }

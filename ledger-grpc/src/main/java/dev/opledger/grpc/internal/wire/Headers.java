@@ -1,9 +1,9 @@
 package dev.opledger.grpc.internal.wire;
 
+import dev.opledger.internal.report.CallSpan;
 import io.grpc.Metadata;
 import java.util.Locale;
 import java.util.function.Predicate;
-import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
@@ -21,9 +21,6 @@ public final class Headers {
   private static final String LEDGER_PREFIX = "opledger-";
   private static final Pattern VALID_NAME = Pattern.compile("[a-z0-9_.-]+");
 
-  private static final Pattern TRACE =
-      Pattern.compile("[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}");
-
   private Headers() {}
 
   /** The key of a text header. */
@@ -33,12 +30,7 @@ public final class Headers {
 
   /** The trace that a call's headers name, or empty. */
   public static String traceId(Metadata headers) {
-    String header = headers.get(TRACEPARENT);
-    if (header == null) {
-      return "";
-    }
-    Matcher matcher = TRACE.matcher(header);
-    return matcher.lookingAt() ? matcher.group(1) : "";
+    return CallSpan.traceId(headers.get(TRACEPARENT));
   }
 
   /** How the ledger answered, in the words of its metrics, or null if it did not. */

@@ -53,12 +53,20 @@ final class BorrowedConnection {
   }
 
   /** Rolls back first: restoring autocommit would commit an open transaction. */
-  void giveBack(Duration timeout) throws SQLException {
+  void restore(Duration timeout) throws SQLException {
     limitNetworkWait(timeout);
     connection.rollback();
     connection.setAutoCommit(wasAutoCommit);
     connection.setNetworkTimeout(Runnable::run, networkTimeoutMillis);
-    connection.close();
+  }
+
+  /** Gives it back to the pool, once it is restored. */
+  void close() {
+    try {
+      connection.close();
+    } catch (SQLException | RuntimeException e) {
+      discard();
+    }
   }
 
   /** Cuts the connection, and has the pool replace it. */

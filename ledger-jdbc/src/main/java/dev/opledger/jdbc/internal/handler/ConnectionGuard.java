@@ -18,6 +18,7 @@ import java.sql.Statement;
 import java.sql.Wrapper;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 import org.postgresql.PGConnection;
 import org.postgresql.PGResultSetMetaData;
@@ -66,7 +67,7 @@ final class ConnectionGuard implements InvocationHandler {
   private final @Nullable Object parent;
 
   private final boolean isHandle;
-  private volatile boolean handleClosed;
+  private final AtomicBoolean handleClosed = new AtomicBoolean();
 
   private ConnectionGuard(
       HandlerTransaction transaction,
@@ -83,6 +84,7 @@ final class ConnectionGuard implements InvocationHandler {
   /** A new handle on the attempt's connection. Closing it closes only the handle. */
   static Connection handleOn(HandlerTransaction transaction) throws SQLException {
     BorrowedConnection borrowed = transaction.borrow();
+    transaction.handleOpened();
     return (Connection)
         new ConnectionGuard(transaction, borrowed, borrowed.connection, null).as(Connection.class);
   }
@@ -106,14 +108,23 @@ final class ConnectionGuard implements InvocationHandler {
             target instanceof Array ? target.toString() : "guarded " + target.getClass().getName();
       };
     }
-    if (name.equals("isClosed") && (handleClosed || transaction.hasEnded())) {
-      return true;
-    }
     if (name.equals("close") && isHandle) {
-      handleClosed = true;
+      if (!handleClosed.getAndSet(true)) {
+        transaction.handleClosed();
+      }
       return null;
     }
-    if (handleClosed) {
+    if (isHandle && !handleClosed.get() && transaction.isKeptForThisThread()) {
+      try {
+        return method.invoke(target, arguments);
+      } catch (InvocationTargetException e) {
+        throw e.getCause() == null ? e : e.getCause();
+      }
+    }
+    if (name.equals("isClosed") && (handleClosed.get() || transaction.hasEnded())) {
+      return true;
+    }
+    if (handleClosed.get()) {
       throw new SQLException("the connection is closed", HandlerTransaction.INVALID_STATE);
     }
     try {
@@ -222,7 +233,7 @@ final class ConnectionGuard implements InvocationHandler {
 
   private void inspectSql(Object[] arguments) throws SQLException {
     if (arguments.length > 0 && arguments[0] instanceof String sql) {
-      transaction.refuseIfForbidden(sql, borrowed);
+      transaction.inspect(sql, borrowed);
     }
   }
 

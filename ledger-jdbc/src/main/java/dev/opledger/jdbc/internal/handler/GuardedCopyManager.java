@@ -44,7 +44,7 @@ final class GuardedCopyManager extends CopyManager {
       throws SQLException {
     transaction.enter();
     try {
-      transaction.refuseIfForbidden(sql, borrowed);
+      transaction.inspect(sql, borrowed);
       transaction.beforeStatement(borrowed);
       T operation = start.run(sql);
       if (operation == null) {

@@ -1,9 +1,11 @@
 package dev.opledger.jdbc.internal.handler;
 
+import dev.opledger.internal.model.TransactionEnd;
+import dev.opledger.internal.model.TransactionEnd.Kind;
+import dev.opledger.internal.model.TransactionUse;
 import dev.opledger.internal.model.Transition;
 import dev.opledger.internal.store.Transaction;
 import dev.opledger.internal.store.TransactionResult;
-import dev.opledger.internal.store.TransactionResult.CompletionUnknown;
 import dev.opledger.jdbc.internal.connection.CommitFailureClassifier;
 import dev.opledger.jdbc.internal.connection.CommitFailureClassifier.Phase;
 import dev.opledger.jdbc.internal.connection.Failures;
@@ -12,7 +14,8 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
-import java.util.Optional;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -25,6 +28,10 @@ import org.slf4j.LoggerFactory;
  * <p>Handler threads bracket each JDBC call with {@link #enter} and {@link #exit}. Once the
  * transaction has ended none can enter, and if one is still inside, the connection is cut rather
  * than committed or lent to somebody else.
+ *
+ * <p>A framework may hold its handle on the connection past the commit, and then reset what it had
+ * set, such as a tenant's schema. So while a handle is open the pool does not get the connection
+ * back, and the thread that ended the transaction can use it as it would with no ledger.
  */
 final class HandlerTransaction implements Transaction {
   static final String INVALID_STATE = "25000";
@@ -35,16 +42,21 @@ final class HandlerTransaction implements Transaction {
   private final LongSupplier remainingNanos;
   private final long startNanos = System.nanoTime();
 
-  /** Held while borrowing, which can be slow and must not hold up {@link #abort}. */
-  private final Object borrowing = new Object();
+  /**
+   * Held while borrowing, which can be slow and must not hold up {@link #abort}. It is not a
+   * monitor, since virtual threads that wait in one can keep a connection's holder from running.
+   */
+  private final Lock borrowing = new ReentrantLock();
 
   private @Nullable BorrowedConnection borrowed;
   private int callsInside;
+  private int openHandles;
+  private @Nullable Thread endingThread;
   private boolean ended;
   private @Nullable String broken;
   private volatile @Nullable TransactionMark mark;
   private volatile boolean demoted;
-  private volatile boolean used;
+  private TransactionUse use = TransactionUse.UNUSED;
 
   HandlerTransaction(TransactionalDataSource source, LongSupplier remainingNanos) {
     this.source = source;
@@ -57,7 +69,8 @@ final class HandlerTransaction implements Transaction {
 
   /** The attempt's connection, borrowed on first use. */
   BorrowedConnection borrow() throws SQLException {
-    synchronized (borrowing) {
+    borrowing.lock();
+    try {
       synchronized (this) {
         requireAlive();
         if (borrowed != null) {
@@ -72,9 +85,45 @@ final class HandlerTransaction implements Transaction {
           return fresh;
         }
       }
-      giveBack(fresh);
+      if (restore(fresh)) {
+        fresh.close();
+      }
       throw over();
+    } finally {
+      borrowing.unlock();
     }
+  }
+
+  synchronized void handleOpened() {
+    openHandles++;
+  }
+
+  void handleClosed() {
+    synchronized (this) {
+      if (--openHandles > 0) {
+        return;
+      }
+    }
+    close();
+  }
+
+  /** Whether the transaction is over, and this thread has its connection as an ordinary one. */
+  synchronized boolean isKeptForThisThread() {
+    return endingThread == Thread.currentThread();
+  }
+
+  @Override
+  public void close() {
+    BorrowedConnection kept;
+    synchronized (this) {
+      kept = isKeptForThisThread() ? borrowed : null;
+      if (kept == null) {
+        return;
+      }
+      endingThread = null;
+      borrowed = null;
+    }
+    kept.close();
   }
 
   synchronized void enter() throws SQLException {
@@ -93,15 +142,25 @@ final class HandlerTransaction implements Transaction {
 
   /** The handler is about to run something on the server. */
   void beforeStatement(BorrowedConnection open) throws SQLException {
-    used = true;
+    noteUse(TransactionUse.READ);
     if (open.copy.blocksThisThread()) {
       throw new SQLException("a COPY on this connection is unfinished", INVALID_STATE);
     }
   }
 
-  void refuseIfForbidden(String sql, BorrowedConnection open) throws SQLException {
+  /** The handler is about to prepare or run this SQL. */
+  void inspect(String sql, BorrowedConnection open) throws SQLException {
     if (TransactionControl.isForbidden(sql, open.driver)) {
       throw refuse("SQL such as COMMIT or RESET ALL");
+    }
+    if (TransactionControl.changesRows(sql)) {
+      noteUse(TransactionUse.WRITTEN);
+    }
+  }
+
+  private synchronized void noteUse(TransactionUse least) {
+    if (use.compareTo(least) < 0) {
+      use = least;
     }
   }
 
@@ -133,49 +192,37 @@ final class HandlerTransaction implements Transaction {
   }
 
   @Override
-  public TransactionResult<Boolean> commit(Transition outcome) {
-    try {
-      borrow();
-    } catch (SQLException e) {
-      return CommitFailureClassifier.classify(Phase.BORROWING, new Failure(rollback().orElse("")));
+  public TransactionEnd commit(Transition outcome) {
+    BorrowedConnection open = shutHandlerOut();
+    if (open == null) {
+      return ending(Kind.NOTHING_TO_COMMIT);
     }
-    BorrowedConnection open = end();
-    if (open != null && open.copy.isUnfinished()) {
+    if (open.copy.isUnfinished()) {
       doom("the handler answered before it had finished a COPY");
     }
-    String doomed = brokenBy();
-    if (open == null || doomed != null) {
-      if (open != null) {
-        giveBack(open);
-      }
-      return CommitFailureClassifier.classify(
-          Phase.BEFORE_COMMIT, new Failure(Objects.requireNonNull(doomed)));
+    if (ending(Kind.AS_ASKED).kind() != Kind.AS_ASKED) {
+      return rollBack(open);
     }
     long sentNanos = System.nanoTime();
     TransactionResult<Boolean> result = sendCommit(open, outcome);
     source.metrics.get().roundTrip("commit", System.nanoTime() - sentNanos);
     Exception failure = result.cause();
     if (failure == null) {
-      giveBack(open);
-      return result;
+      letGo(open);
+      return TransactionEnd.of(result.isAmbiguous() ? Kind.IN_DOUBT : Kind.AS_ASKED);
     }
     observe(failure);
     open.mark.check(failure);
-    if (wasEndedByHandler()) {
-      giveBack(open);
-      return new TransactionResult.RolledBack<>(new Failure(TransactionMark.ENDED));
-    }
-    if (result instanceof CompletionUnknown<?>) {
+    if (result.isAmbiguous() && !wasEndedByHandler()) {
       log.warn(
           "The commit of operation={} is ambiguous: {}",
           outcome.identity().id(),
           CommitFailures.word(failure));
       open.discard();
-      return result;
+      return TransactionEnd.of(Kind.IN_DOUBT);
     }
-    String cause = CommitFailures.wordRollback(failure, open.driver.getTransactionState());
-    giveBack(open);
-    return new TransactionResult.RolledBack<>(new Failure(cause));
+    doom(CommitFailures.wordRollback(failure, open.driver.getTransactionState()));
+    return rollBack(open);
   }
 
   private TransactionResult<Boolean> sendCommit(BorrowedConnection open, Transition outcome) {
@@ -207,16 +254,18 @@ final class HandlerTransaction implements Transaction {
   }
 
   @Override
-  public Optional<String> rollback() {
-    BorrowedConnection open = end();
-    if (open != null) {
-      giveBack(open);
-    }
-    return Optional.ofNullable(brokenBy());
+  public TransactionEnd rollback() {
+    BorrowedConnection open = shutHandlerOut();
+    return open == null ? ending(Kind.AS_ASKED) : rollBack(open);
+  }
+
+  private TransactionEnd rollBack(BorrowedConnection open) {
+    letGo(open);
+    return ending(Kind.AS_ASKED);
   }
 
   @Override
-  public void abort() {
+  public TransactionEnd abort() {
     BorrowedConnection open;
     synchronized (this) {
       checkMark(false);
@@ -228,31 +277,21 @@ final class HandlerTransaction implements Transaction {
       // Closing waits for the handler's thread to come out of the driver.
       source.committer.execute(open::discard);
     }
+    return ending(Kind.AS_ASKED);
   }
 
   @Override
-  public synchronized boolean abortIfUnopened() {
-    if (ended || borrowed != null) {
-      return false;
-    }
-    ended = true;
-    doom("no connection was free to commit");
-    return true;
+  public synchronized TransactionUse use() {
+    return use;
   }
 
-  @Override
-  public boolean wasUsed() {
-    return used;
-  }
-
-  @Override
-  public boolean wasEndedByHandler() {
+  private boolean wasEndedByHandler() {
     TransactionMark placed = mark;
     return placed != null && placed.hasEscaped();
   }
 
-  /** Shuts the handler out. Returns the connection if there is one and it is ours alone. */
-  private @Nullable BorrowedConnection end() {
+  /** Returns the connection if there is one and it is ours alone. */
+  private @Nullable BorrowedConnection shutHandlerOut() {
     synchronized (this) {
       checkMark(false);
       ended = true;
@@ -284,22 +323,39 @@ final class HandlerTransaction implements Transaction {
     }
   }
 
-  /** Cutting a connection rolls its transaction back too. */
-  private void giveBack(BorrowedConnection open) {
-    if (demoted || wasEndedByHandler() || open.copy.isUnfinished()) {
-      open.discard();
-      return;
+  /** Rolls back what is not committed. The pool gets the connection once no handle is open. */
+  private void letGo(BorrowedConnection open) {
+    boolean usable = restore(open);
+    synchronized (this) {
+      borrowed = usable ? open : null;
+      endingThread = usable ? Thread.currentThread() : null;
+      if (openHandles > 0) {
+        return;
+      }
     }
-    try {
-      open.giveBack(source.databaseTimeout);
-    } catch (SQLException | RuntimeException e) {
-      doom("the handler's database connection was lost");
-      open.discard();
-    }
+    close();
   }
 
-  private synchronized @Nullable String brokenBy() {
-    return wasEndedByHandler() ? TransactionMark.ENDED : broken;
+  /** False if the connection had to be cut, which rolls its transaction back too. */
+  private boolean restore(BorrowedConnection open) {
+    if (!demoted && !wasEndedByHandler() && !open.copy.isUnfinished()) {
+      try {
+        open.restore(source.databaseTimeout);
+        return true;
+      } catch (SQLException | RuntimeException e) {
+        doom("the handler's database connection was lost");
+      }
+    }
+    open.discard();
+    return false;
+  }
+
+  /** How a transaction that has not committed ended, given how it did if nothing went wrong. */
+  private synchronized TransactionEnd ending(Kind ifSound) {
+    if (wasEndedByHandler()) {
+      return TransactionEnd.of(Kind.ENDED_BY_HANDLER);
+    }
+    return broken == null ? TransactionEnd.of(ifSound) : TransactionEnd.failed(broken);
   }
 
   private synchronized void requireAlive() throws SQLException {

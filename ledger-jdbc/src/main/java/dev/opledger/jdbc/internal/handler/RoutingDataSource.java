@@ -19,7 +19,7 @@ final class RoutingDataSource implements DataSource {
   }
 
   private DataSource current() {
-    return attempts.boundTransaction() == null ? attempts.application : attempts;
+    return attempts.isInUncommittedAttempt() ? attempts : attempts.application;
   }
 
   @Override

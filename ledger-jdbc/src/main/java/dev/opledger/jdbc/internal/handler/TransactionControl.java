@@ -29,7 +29,17 @@ final class TransactionControl {
   private static final List<String> ORDINARY_STARTS =
       List.of("select", "insert", "update", "delete", "with");
 
+  private static final Pattern CHANGE =
+      Pattern.compile(
+          "(?:\\s++|--.*+|/\\*[^*]*+\\*/)*+(?:insert|update|delete|merge|truncate|call)\\b",
+          Pattern.CASE_INSENSITIVE);
+
   private TransactionControl() {}
+
+  /** Whether it plainly changes rows. A query may too, through a function or a WITH clause. */
+  static boolean changesRows(String sql) {
+    return CHANGE.matcher(sql).lookingAt();
+  }
 
   /** Whether it is plainly one query or one change of rows. */
   static boolean isOrdinary(String sql) {

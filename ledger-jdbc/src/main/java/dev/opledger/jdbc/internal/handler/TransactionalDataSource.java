@@ -57,13 +57,23 @@ public final class TransactionalDataSource extends SimpleSource {
 
   /**
    * A data source that is this one on a thread bound to one of this ledger's {@code TRANSACTIONAL}
-   * attempts, even one that has ended, and the application's pool on any other.
+   * attempts, unless that has committed, and the application's pool on any other.
    */
   public DataSource orApplication() {
     return orApplication;
   }
 
-  @Nullable HandlerTransaction boundTransaction() {
+  /**
+   * Work that outlives a commit goes on as any other. Work that outlives a rollback must not, since
+   * a retry would repeat what it wrote.
+   */
+  boolean isInUncommittedAttempt() {
+    return boundTransaction() != null
+        && CurrentAttempt.get() instanceof OwnedAttempt attempt
+        && !attempt.hasCommitted();
+  }
+
+  private @Nullable HandlerTransaction boundTransaction() {
     return CurrentAttempt.get() instanceof OwnedAttempt attempt
             && attempt.transaction() instanceof HandlerTransaction transaction
             && transaction.belongsTo(this)
@@ -79,7 +89,7 @@ public final class TransactionalDataSource extends SimpleSource {
     }
     throw new SQLException(
         "no TRANSACTIONAL attempt is bound to this thread: register the method as transactional,"
-            + " and use Attempt.wrap for work on other threads",
+            + " and use gRPC's Context or Attempt.wrap for work on other threads",
         HandlerTransaction.INVALID_STATE);
   }
 

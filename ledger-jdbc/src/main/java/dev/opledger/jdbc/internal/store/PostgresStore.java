@@ -79,7 +79,7 @@ public final class PostgresStore implements Store, AutoCloseable {
                 committer,
                 timeout,
                 this::metrics);
-    this.side = new ScheduledThreadPoolExecutor(1, Threads.shared("side"), new DiscardPolicy());
+    this.side = new ScheduledThreadPoolExecutor(1, Threads.named("side"), new DiscardPolicy());
     ClaimStatements claims = new ClaimStatements(database, settings);
     this.transitionStatements = new TransitionStatements(database, instance);
     this.inserts = new Batcher<>(Claim::identity, claim -> 0, claims::insert, workers, side);

@@ -11,6 +11,7 @@ import dev.opledger.RejectedException;
 import dev.opledger.Result;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Waiting;
+import dev.opledger.internal.model.TransactionUse;
 import dev.opledger.jdbc.internal.handler.Till.Work;
 import java.io.StringReader;
 import java.io.StringWriter;
@@ -207,14 +208,14 @@ class GuardedConnectionTest {
     assertThat(till.run(use)).isInstanceOf(Result.Applied.class);
 
     assertThat(till.takeDebits()).isOne();
-    assertThat(till.transaction().wasUsed()).isTrue();
+    assertThat(till.transaction().use()).isNotEqualTo(TransactionUse.UNUSED);
   }
 
   @Test
   void connectionThatRanNothingWasNotUsed() {
     till.run(c -> c.prepareStatement(c.getMetaData().getDriverName()).close());
 
-    assertThat(till.transaction().wasUsed()).isFalse();
+    assertThat(till.transaction().use()).isEqualTo(TransactionUse.UNUSED);
   }
 
   @Test

@@ -7,19 +7,19 @@ import dev.opledger.Finding;
 import dev.opledger.Ledger;
 import dev.opledger.Reason;
 import dev.opledger.grpc.CallerResolver;
-import dev.opledger.grpc.internal.call.Endings;
 import dev.opledger.grpc.internal.call.KeyedCall;
-import dev.opledger.grpc.internal.call.MethodPolicy;
+import dev.opledger.grpc.internal.call.ProtectedMethod;
+import dev.opledger.grpc.internal.call.StatusEndings.KnownEnding;
 import dev.opledger.grpc.internal.digest.RawRequestReader;
 import dev.opledger.grpc.internal.digest.RequestReader;
 import dev.opledger.grpc.internal.wire.Errors;
 import dev.opledger.grpc.internal.wire.Headers;
 import dev.opledger.internal.Engine;
 import dev.opledger.internal.call.Admission;
-import dev.opledger.internal.call.Answer;
-import dev.opledger.internal.call.Ending;
-import dev.opledger.internal.call.Submission;
 import dev.opledger.internal.concurrent.FairShares;
+import dev.opledger.internal.decision.Answer;
+import dev.opledger.internal.decision.Ending;
+import dev.opledger.internal.model.MethodPolicy;
 import dev.opledger.internal.model.Overrides;
 import dev.opledger.internal.recovery.Reconciliation;
 import io.grpc.Metadata;
@@ -39,7 +39,7 @@ import org.jspecify.annotations.Nullable;
  * All that the executable needs of the libraries beyond their public API: the interceptor over
  * messages that stay bytes, and refusals in the ledger's own words. Thread-safe.
  */
-public final class ServerSeam {
+public final class ExecutableApi {
   public static final Metadata.Key<String> KEY = Headers.KEY;
   public static final Metadata.Key<String> OPERATION_ID = Headers.OPERATION_ID;
 
@@ -88,7 +88,7 @@ public final class ServerSeam {
     }
   }
 
-  public ServerSeam(Ledger ledger) {
+  public ExecutableApi(Ledger ledger) {
     this.reconciliation = Engine.of(ledger).reconciliation();
     this.admission = Engine.of(ledger).admission();
   }
@@ -117,16 +117,15 @@ public final class ServerSeam {
       Rule rule, CallerResolver callers, ServerCallHandler<T, T> next) {
     MethodPolicy policy =
         new MethodPolicy(
+            rule.effect(),
+            /* upstream= */ true,
+            new Overrides(rule.timeout(), rule.retention(), rule.storeResponse()),
             rule.skipped(),
-            new Submission.Terms(
-                rule.effect(),
-                true,
-                new Overrides(rule.timeout(), rule.retention(), rule.storeResponse())),
             rule.keyRequired(),
-            rule.notAppliedCodes(),
-            reader(rule.requests()),
-            MethodPolicy.NO_MAPPING);
-    return (call, headers) -> KeyedCall.intercept(admission, callers, policy, call, headers, next);
+            ProtectedMethod.numbersOf(rule.notAppliedCodes()));
+    ProtectedMethod method =
+        new ProtectedMethod(policy, callers, reader(rule.requests()), ProtectedMethod.NO_MAPPING);
+    return (call, headers) -> KeyedCall.intercept(admission, method, call, headers, next);
   }
 
   /** Has the upstream asked about the unknowns of these methods, which need not be known yet. */
@@ -155,12 +154,12 @@ public final class ServerSeam {
 
   /** The status of a call that provably never left this process. */
   public static Status neverSent(String why) {
-    return Status.UNAVAILABLE.withCause(new Endings.Known(new Ending.NeverSent(why)));
+    return Status.UNAVAILABLE.withCause(new KnownEnding(Ending.of(Ending.Kind.NEVER_STARTED, why)));
   }
 
   /** The status of a call that may have left this process, and got no answer. */
   public static Status unanswered(String why) {
-    return Status.UNKNOWN.withCause(new Endings.Known(new Ending.Unanswered(why)));
+    return Status.UNKNOWN.withCause(new KnownEnding(Ending.of(Ending.Kind.UNANSWERED, why)));
   }
 
   private static RequestReader reader(Requests requests) {

@@ -1,9 +1,7 @@
-package dev.opledger.grpc.internal.call;
+package dev.opledger.internal.report;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.opledger.v1.OperationsGrpc;
-import io.grpc.Metadata;
 import java.io.File;
 import java.net.URL;
 import java.net.URLClassLoader;
@@ -11,6 +9,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.function.BooleanSupplier;
 import javax.tools.ToolProvider;
 import org.junit.jupiter.api.Test;
@@ -23,8 +22,7 @@ class OldOpenTelemetryTest {
   public static final class StartsNoSpan implements BooleanSupplier {
     @Override
     public boolean getAsBoolean() {
-      return CallSpan.start(OperationsGrpc.getGetOperationMethod(), new Metadata())
-          == CallSpan.NONE;
+      return CallSpan.start("a.Service/Method", Map::of, null) == CallSpan.NONE;
     }
   }
 

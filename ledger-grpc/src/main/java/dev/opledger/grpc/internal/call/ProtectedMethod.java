@@ -1,27 +1,31 @@
 package dev.opledger.grpc.internal.call;
 
+import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.internal.digest.RequestReader;
-import dev.opledger.internal.call.Submission;
+import dev.opledger.internal.model.MethodPolicy;
 import io.grpc.Status;
 import io.grpc.StatusException;
+import java.util.Collection;
 import java.util.Set;
 import java.util.function.Function;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How the interceptor treats one method.
+ * One method's policy, and how to read its gRPC calls.
  *
- * @param skipped whether its calls pass through, key or not
- * @param notAppliedCodes codes that prove that a call had no effect
  * @param exceptionMapper gives the status that a handler's exception stands for, or null
  */
-public record MethodPolicy(
-    boolean skipped,
-    Submission.Terms terms,
-    boolean keyRequired,
-    Set<Status.Code> notAppliedCodes,
+public record ProtectedMethod(
+    MethodPolicy policy,
+    CallerResolver callers,
     RequestReader requests,
     Function<Throwable, @Nullable StatusException> exceptionMapper) {
 
   public static final Function<Throwable, @Nullable StatusException> NO_MAPPING = thrown -> null;
+
+  /** Codes as a policy holds them. */
+  public static Set<Integer> numbersOf(Collection<Status.Code> codes) {
+    return codes.stream().map(Status.Code::value).collect(Collectors.toUnmodifiableSet());
+  }
 }

@@ -5,11 +5,12 @@ import static java.nio.charset.StandardCharsets.US_ASCII;
 import com.google.protobuf.Any;
 import com.google.protobuf.InvalidProtocolBufferException;
 import com.google.rpc.ErrorInfo;
-import dev.opledger.Effect;
 import dev.opledger.Reason;
 import dev.opledger.grpc.internal.wire.Errors;
 import dev.opledger.grpc.internal.wire.Headers;
-import dev.opledger.internal.call.Ending;
+import dev.opledger.internal.decision.Ending;
+import dev.opledger.internal.decision.Ending.Kind;
+import dev.opledger.internal.model.MethodPolicy;
 import dev.opledger.internal.model.OperationId;
 import dev.opledger.internal.model.Outcome;
 import dev.opledger.internal.model.Outcome.Entry;
@@ -23,7 +24,7 @@ import java.util.TreeSet;
 import org.jspecify.annotations.Nullable;
 
 /** What a handler's status says about its effect, and what is stored of it. */
-public final class Endings {
+public final class StatusEndings {
   /** Another ledger's answers whose code looks definite although work has run or is running. */
   private static final Set<String> UNSETTLING =
       Set.of(
@@ -44,74 +45,72 @@ public final class Endings {
           "date",
           "set-cookie");
 
-  /**
-   * What the ledger's own metadata says in a handler's trailers.
-   *
-   * @param notApplied they name this very operation as not applied
-   * @param passedOn they are another ledger's word that its operation has run or may have
-   */
-  record Signs(boolean notApplied, boolean passedOn) {}
-
   /** As the cause of a status that the proxy made up, says how the call really ended. */
-  public static final class Known extends Exception {
+  public static final class KnownEnding extends Exception {
     private static final long serialVersionUID = 1L;
     private final transient Ending ending;
 
-    public Known(Ending ending) {
+    public KnownEnding(Ending ending) {
       super(null, null, false, false);
       this.ending = ending;
     }
   }
 
-  private Endings() {}
+  private StatusEndings() {}
 
-  /** Reads them and takes them out, so that the caller never takes them for this ledger's. */
-  static Signs takeSigns(Metadata trailers, OperationId id) {
+  /**
+   * The ending of a handler's answer. It takes the ledger's own metadata out of the trailers, so
+   * that the caller never takes another ledger's for this one's.
+   *
+   * @param headers null if the answer is trailers-only
+   */
+  static Ending of(
+      MethodPolicy policy,
+      OperationId id,
+      Status status,
+      @Nullable Metadata headers,
+      Metadata trailers,
+      byte @Nullable [] body) {
     boolean notApplied = id.text().equals(trailers.get(Headers.NOT_APPLIED));
     List<String> reasons = takeReasonsFromDetails(trailers);
     reasons.add(Objects.requireNonNullElse(trailers.get(Headers.REASON), ""));
     Headers.dropLedgerMetadata(trailers);
-    return new Signs(notApplied, reasons.stream().anyMatch(UNSETTLING::contains));
-  }
-
-  static Ending of(MethodPolicy policy, Status status, Signs signs, Outcome outcome) {
+    Status.Code code = status.getCode();
+    String message = Objects.requireNonNullElse(status.getDescription(), "");
+    Outcome outcome =
+        new Outcome(
+            code.value(),
+            message,
+            headers == null ? null : toEntries(headers),
+            toEntries(trailers),
+            body);
     if (status.isOk()) {
-      return new Ending.Definite(outcome);
+      return Ending.success(outcome);
     }
-    if (status.getCause() instanceof Known known) {
+    if (status.getCause() instanceof KnownEnding known) {
       return known.ending;
     }
-    String cause = "the handler ended with " + status.getCode();
-    if (signs.notApplied()) {
-      return new Ending.NoEffect(cause + ", declared as not applied");
-    }
-    if (signs.passedOn()) {
-      return failed(policy, status, cause + ", passed on from another ledger");
-    }
-    if (policy.notAppliedCodes().contains(status.getCode())) {
-      return new Ending.NoEffect(cause + ", a not-applied code");
-    }
-    return switch (status.getCode()) {
-      case INVALID_ARGUMENT, NOT_FOUND, ALREADY_EXISTS, FAILED_PRECONDITION, OUT_OF_RANGE ->
-          new Ending.Definite(outcome);
-      // A retry may well succeed, but only a rollback proves that it is safe.
-      case ABORTED, UNAUTHENTICATED, PERMISSION_DENIED, UNIMPLEMENTED ->
-          policy.terms().effect() == Effect.EXTERNAL
-              ? new Ending.Definite(outcome)
-              : new Ending.Failed(cause);
-      default -> failed(policy, status, cause);
-    };
+    Ending.Signs signs =
+        new Ending.Signs(
+            notApplied,
+            reasons.stream().anyMatch(UNSETTLING::contains),
+            policy.notAppliedCodes().contains(code.value()));
+    Ending ending = Ending.error(kindOf(code, policy.upstream()), code.name(), outcome, signs);
+    return policy.upstream()
+        ? ending.withUpstreamMessage(message)
+        : ending.causedBy(status.getCause());
   }
 
-  /** A server's library sends these two codes by itself, while its handler goes on. */
-  private static Ending failed(MethodPolicy policy, Status status, String cause) {
-    boolean cutShort =
-        status.getCode() == Status.Code.DEADLINE_EXCEEDED
-            || status.getCode() == Status.Code.CANCELLED;
-    return policy.terms().upstream()
-        ? new Ending.Failed(
-            cause, Objects.requireNonNullElse(status.getDescription(), ""), !cutShort)
-        : new Ending.Failed(cause);
+  static Kind kindOf(Status.Code code, boolean upstream) {
+    return switch (code) {
+      case OK -> Kind.SUCCESS;
+      case INVALID_ARGUMENT, NOT_FOUND, ALREADY_EXISTS, FAILED_PRECONDITION, OUT_OF_RANGE ->
+          Kind.FINAL_REFUSAL;
+      case ABORTED, UNAUTHENTICATED, PERMISSION_DENIED, UNIMPLEMENTED -> Kind.TEMPORARY_REFUSAL;
+      // A server's library sends these two by itself, while its handler goes on.
+      case DEADLINE_EXCEEDED, CANCELLED -> upstream ? Kind.CUT_SHORT : Kind.FAILURE;
+      default -> Kind.FAILURE;
+    };
   }
 
   private static List<String> takeReasonsFromDetails(Metadata trailers) {
@@ -139,17 +138,6 @@ public final class Endings {
     } catch (InvalidProtocolBufferException notALedgers) {
       return reasons;
     }
-  }
-
-  /** What would be stored of an answer. */
-  static Outcome outcomeOf(
-      Status status, @Nullable Metadata headers, Metadata trailers, byte @Nullable [] body) {
-    return new Outcome(
-        status.getCode().value(),
-        Objects.requireNonNullElse(status.getDescription(), ""),
-        headers == null ? null : toEntries(headers),
-        toEntries(trailers),
-        body);
   }
 
   private static List<Entry> toEntries(Metadata metadata) {
