@@ -121,8 +121,11 @@ SET enable_seqscan = off AS $$
 DECLARE
   unused text;
 BEGIN
+  -- The outcome's second byte is its status code. A refusal comes here when its writes are kept.
   UPDATE ${schema}.operation
-  SET state = 'COMMITTED', outcome = p_outcome, outcome_reference = nullif(p_reference, ''),
+  SET state = CASE WHEN substring(p_outcome FROM 2 FOR 1) = decode('00', 'hex')
+      THEN 'COMMITTED'::${schema}.state ELSE 'REJECTED' END,
+    outcome = p_outcome, outcome_reference = nullif(p_reference, ''),
     owner_ended = true, complete_time = statement_timestamp(),
     -- Citus adds an interval from a column only to a time that has no zone.
     expire_time = (statement_timestamp() AT TIME ZONE interval '0'

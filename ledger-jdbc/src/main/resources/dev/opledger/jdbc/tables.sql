@@ -51,6 +51,8 @@ CREATE TABLE ${schema}.operation (
   -- Not of the domain hash: a migration cannot add such a column without rewriting the table.
   lenient_digest bytea,
   redact_time timestamptz,
+  -- The hash of where the caller's name holds, such as a tenant. NULL stands for anywhere.
+  scope bytea,
   PRIMARY KEY (key_hash, caller, method)
 ) WITH (
   -- Every call leaves one dead entry among the IN_PROGRESS ones, which the sweep walks.

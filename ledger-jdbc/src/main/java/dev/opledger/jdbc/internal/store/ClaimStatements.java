@@ -58,47 +58,60 @@ final class ClaimStatements {
       INSERT INTO ${schema}.operation (
         state, claim_time, lease_millis, key_hash, caller, method,
         owner_instance, owner_call, owner_sending, effect, trace_id, deadline, retention_millis,
-        request_digest, alternate_digest, lenient_digest, parent_method)
+        request_digest, alternate_digest, lenient_digest, scope, parent_method)
       SELECT 'IN_PROGRESS', clock_timestamp(), ?, key_hash, caller, method,
         instance, call, sending, effect, nullif(trace_id, ''),
         now() + timeout_millis * interval '1 millisecond', retention_millis, request_digest,
-        nullif(alternate_digest, ''), nullif(lenient_digest, ''), nullif(parent_method, '')
+        nullif(alternate_digest, ''), nullif(lenient_digest, ''), nullif(scope, ''),
+        nullif(parent_method, '')
       FROM %s
         unnest(?::bytea[]) AS request_digest, unnest(?::bytea[]) AS alternate_digest,
-        unnest(?::bytea[]) AS lenient_digest, %s
+        unnest(?::bytea[]) AS lenient_digest, %s AS scope, %s
       ON CONFLICT (key_hash, caller, method) DO NOTHING
       RETURNING owner_instance, owner_call, owner_sending
       """;
 
-  private static final String INSERT =
-      INSERT_FROM.formatted(CLAIMS, "''::text AS parent_method) c");
+  private static final String SCOPES = "unnest(?::bytea[])";
+  private static final String NO_PARENTS = "''::text AS parent_method) c";
+
+  /** Most claims have no scope and no parent, so the usual statements take constants for those. */
+  private static final String INSERT = INSERT_FROM.formatted(CLAIMS, "''::bytea", NO_PARENTS);
+
+  private static final String INSERT_SCOPED = INSERT_FROM.formatted(CLAIMS, SCOPES, NO_PARENTS);
+
+  private static final String INSERT_WITH_STEPS =
+      INSERT_FROM.formatted(CLAIMS, SCOPES, PARENTS + "WHERE " + PARENT_STANDS);
 
   private static final String INSERT_VALUES =
       """
       INSERT INTO ${schema}.operation (
         state, claim_time, lease_millis, key_hash, caller, method,
         owner_instance, owner_call, owner_sending, effect, trace_id, deadline, retention_millis,
-        request_digest, alternate_digest, lenient_digest)
+        request_digest, alternate_digest, lenient_digest, scope)
       VALUES %s
       ON CONFLICT (key_hash, caller, method) DO NOTHING
       RETURNING owner_instance, owner_call, owner_sending
       """;
 
-  private static final String ROW =
+  private static final String ROW_WITH =
       """
       ('IN_PROGRESS', clock_timestamp(), ?, ?, ?, ?, ?, ?, ?, ?::${schema}.effect,
         nullif(?, ''), now() + ? * interval '1 millisecond', ?,
-        ?, nullif(?::bytea, ''), nullif(?::bytea, ''))
+        ?, nullif(?::bytea, ''), nullif(?::bytea, ''), %s)
       """;
 
+  private static final String ROW = ROW_WITH.formatted("NULL");
+  private static final String SCOPED_ROW = ROW_WITH.formatted("nullif(?::bytea, '')");
   private static final String INSERT_ONE = INSERT_VALUES.formatted(ROW);
-
-  private static final String INSERT_WITH_STEPS =
-      INSERT_FROM.formatted(CLAIMS, PARENTS + "WHERE " + PARENT_STANDS);
+  private static final String INSERT_ONE_SCOPED = INSERT_VALUES.formatted(SCOPED_ROW);
 
   /**
-   * The digests stay: the first claim binds the key to its request. The one-element array forces
-   * lookups, as in {@link TransitionStatements}.
+   * The first claim binds the key to its request and scope, so those stay. There are two
+   * exceptions. A row with no scope takes this claim's, so that no other scope gets this attempt's
+   * outcome. A released step had no effect, so its digest becomes that of the input with which it
+   * runs now.
+   *
+   * <p>The one-element array forces lookups, as in {@link TransitionStatements}.
    */
   private static final String REPLACE =
       """
@@ -110,8 +123,11 @@ final class ClaimStatements {
         owner_instance = c.instance, owner_call = c.call, owner_sending = c.sending,
         owner_ended = false, effect = c.effect, trace_id = nullif(c.trace_id, ''),
         complete_time = NULL, expire_time = NULL, outcome_reference = NULL, cause = NULL,
-        actor = NULL, reconcile_time = NULL, reconcile_count = NULL
+        actor = NULL, reconcile_time = NULL, reconcile_count = NULL,
+        scope = coalesce(o.scope, nullif(c.scope, '')),
+        request_digest = CASE WHEN c.parent_method = '' THEN o.request_digest ELSE c.digest END
       FROM %s
+        unnest(?::bytea[]) AS digest, unnest(?::bytea[]) AS scope,
         unnest(?::bigint[]) AS read_instance, unnest(?::bigint[]) AS read_call,
         unnest(?::integer[]) AS read_sending, %s
       WHERE o.key_hash = ANY (ARRAY[c.key_hash]) AND o.caller = c.caller AND o.method = c.method
@@ -155,27 +171,37 @@ final class ClaimStatements {
 
   private KeyedStatement insertion(List<Claim> claims, boolean flush) {
     boolean hasSteps = claims.stream().anyMatch(claim -> claim.parent() != null);
+    boolean scoped = claims.stream().anyMatch(claim -> claim.digest().scope() != null);
     if (!hasSteps && database.dialect().prefersValues(claims.size())) {
-      String sql =
-          claims.size() == 1
-              ? INSERT_ONE
-              : INSERT_VALUES.formatted(String.join(",", Collections.nCopies(claims.size(), ROW)));
+      String sql = insertValues(claims.size(), scoped);
       List<Object> values = new ArrayList<>();
-      claims.forEach(claim -> addRow(claim, values));
+      claims.forEach(claim -> addRow(claim, scoped, values));
       return statement(new Query("claim", flush, false, sql), claims, values);
     }
     List<Object> parameters = shared(claims);
-    parameters.add(Columns.bytes(claims, claim -> claim.digest().primary().bytes()));
+    parameters.add(digests(claims));
     parameters.add(Columns.bytes(claims, claim -> Columns.orNone(claim.digest().alternate())));
     parameters.add(Columns.bytes(claims, claim -> Columns.orNone(claim.digest().lenient())));
-    if (!hasSteps) {
+    if (!hasSteps && !scoped) {
       return statement(new Query("claim", flush, INSERT), claims, parameters);
+    }
+    parameters.add(scopes(claims));
+    if (!hasSteps) {
+      return statement(new Query("claim", flush, INSERT_SCOPED), claims, parameters);
     }
     addParents(claims, parameters);
     return statement(new Query("claim", flush, INSERT_WITH_STEPS), claims, parameters);
   }
 
-  private void addRow(Claim claim, List<Object> values) {
+  private static String insertValues(int rows, boolean scoped) {
+    if (rows == 1) {
+      return scoped ? INSERT_ONE_SCOPED : INSERT_ONE;
+    }
+    return INSERT_VALUES.formatted(
+        String.join(",", Collections.nCopies(rows, scoped ? SCOPED_ROW : ROW)));
+  }
+
+  private void addRow(Claim claim, boolean withScope, List<Object> values) {
     Identity identity = claim.identity();
     Collections.addAll(
         values,
@@ -193,10 +219,15 @@ final class ClaimStatements {
         claim.digest().primary().bytes(),
         Columns.orNone(claim.digest().alternate()),
         Columns.orNone(claim.digest().lenient()));
+    if (withScope) {
+      values.add(Columns.orNone(claim.digest().scope()));
+    }
   }
 
   private KeyedStatement replacement(List<Claim> claims, boolean flush) {
     List<Object> parameters = shared(claims);
+    parameters.add(digests(claims));
+    parameters.add(scopes(claims));
     parameters.addAll(Columns.tokens(claims, claim -> Objects.requireNonNull(claim.replaces())));
     addParents(claims, parameters);
     return statement(new Query("claim", flush, REPLACE), claims, parameters);
@@ -212,6 +243,14 @@ final class ClaimStatements {
     parameters.add(claims.stream().mapToLong(claim -> claim.timeout().toMillis()).toArray());
     parameters.add(claims.stream().mapToLong(claim -> claim.retention().toMillis()).toArray());
     return parameters;
+  }
+
+  private static byte[][] digests(List<Claim> claims) {
+    return Columns.bytes(claims, claim -> claim.digest().primary().bytes());
+  }
+
+  private static byte[][] scopes(List<Claim> claims) {
+    return Columns.bytes(claims, claim -> Columns.orNone(claim.digest().scope()));
   }
 
   private static void addParents(List<Claim> claims, List<Object> parameters) {

@@ -102,6 +102,11 @@ final class Columns {
     return Hash.fromBytes(row.getBytes(column));
   }
 
+  static @Nullable Hash hashOrNull(ResultSet row, String column) throws SQLException {
+    byte[] stored = row.getBytes(column);
+    return stored == null ? null : Hash.fromBytes(stored);
+  }
+
   static @Nullable Outcome outcome(ResultSet row) throws SQLException {
     byte[] stored = row.getBytes("outcome");
     return stored == null ? null : Outcome.decode(stored);

@@ -1,6 +1,5 @@
 package dev.opledger.jdbc.internal.store;
 
-import dev.opledger.internal.model.Hash;
 import dev.opledger.internal.model.Identity;
 import dev.opledger.internal.model.RequestDigest;
 import dev.opledger.internal.model.Row;
@@ -40,7 +39,7 @@ final class ReadStatement {
           true,
           """
           SELECT k.position, o.state, o.owner_instance, o.owner_call, o.owner_sending,
-            o.request_digest, o.alternate_digest, o.lenient_digest,
+            o.request_digest, o.alternate_digest, o.lenient_digest, o.scope,
             o.outcome IS NOT NULL AS settled,
             o.attempt, o.actor IS NULL AS by_owner,
             CASE WHEN o.attempt > 1 AND o.state = 'IN_PROGRESS' THEN (
@@ -96,14 +95,12 @@ final class ReadStatement {
   }
 
   private static Placed placed(ResultSet result) throws SQLException {
-    byte[] alternate = result.getBytes("alternate_digest");
-    byte[] lenient = result.getBytes("lenient_digest");
     RequestDigest digest =
         new RequestDigest(
             Columns.hash(result, "request_digest"),
-            alternate == null ? null : Hash.fromBytes(alternate),
-            lenient == null ? null : Hash.fromBytes(lenient),
-            null);
+            Columns.hashOrNull(result, "alternate_digest"),
+            Columns.hashOrNull(result, "lenient_digest"),
+            Columns.hashOrNull(result, "scope"));
     Row row =
         new Row(
             Columns.state(result),
