@@ -1,5 +1,7 @@
 package dev.opledger.grpc;
 
+import static dev.opledger.grpc.RetryGuard.SENT_KEY;
+
 import dev.opledger.grpc.internal.wire.Headers;
 import io.grpc.CallOptions;
 import io.grpc.Channel;
@@ -36,13 +38,16 @@ import java.util.UUID;
  * <p>That key is in the failure's trailers. A server that rethrows the failure as it is passes the
  * key to its own caller, unless a ledger protects that call too and drops it.
  *
- * <p>Instances are immutable and thread-safe.
+ * <p>A server with no ledger ignores the key, so the interceptor learns from the answers, for each
+ * channel and method, whether there is one. An error that is not the ledger's is retried only once
+ * a ledger has answered. After a success with no ledger, no request that may have arrived is sent
+ * again.
+ *
+ * <p>Instances are thread-safe, and one can serve several channels.
  */
 public final class IdempotencyClientInterceptor implements ClientInterceptor {
-  private static final Metadata.Key<String> SENT_KEY =
-      Metadata.Key.of("opledger-sent-key", Metadata.ASCII_STRING_MARSHALLER);
-
   private final Set<String> methods;
+  private final RetryGuard retries = new RetryGuard();
 
   private IdempotencyClientInterceptor(Set<String> methods) {
     this.methods = methods;
@@ -50,7 +55,8 @@ public final class IdempotencyClientInterceptor implements ClientInterceptor {
 
   /**
    * Keys and retries these methods and no others. Name only methods that the server runs behind a
-   * ledger: anywhere else a key is ignored, and a retry can repeat the effect.
+   * ledger. Anywhere else a key is ignored, and until a call has succeeded and shown that, the
+   * retry after a lost connection can repeat the effect.
    *
    * @throws IllegalArgumentException if there is no method, or one is not unary
    */
@@ -117,10 +123,9 @@ public final class IdempotencyClientInterceptor implements ClientInterceptor {
   @Override
   public <Q, R> ClientCall<Q, R> interceptCall(
       MethodDescriptor<Q, R> method, CallOptions options, Channel next) {
-    ClientCall<Q, R> call = next.newCall(method, options);
     return methods.contains(method.getFullMethodName())
-        ? new KeySender<>(call, UUID.randomUUID().toString())
-        : call;
+        ? new KeySender<>(retries.newCall(method, options, next), UUID.randomUUID().toString())
+        : next.newCall(method, options);
   }
 
   /** Adds its key unless the call has one, and notes the key on a failure. */

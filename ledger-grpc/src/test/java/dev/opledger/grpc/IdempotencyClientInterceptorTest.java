@@ -8,6 +8,7 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import dev.opledger.Reason;
 import dev.opledger.grpc.internal.wire.Headers;
+import dev.opledger.internal.model.Identity;
 import dev.opledger.v1.GetStatsRequest;
 import dev.opledger.v1.OperationsGrpc;
 import dev.opledger.v1.OperationsGrpc.OperationsBlockingStub;
@@ -35,7 +36,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** Runs the client against a server that fails as scripted, and then with NOT_FOUND. */
+/** Runs the client against a ledger's stand-in that fails as scripted, and then with NOT_FOUND. */
 class IdempotencyClientInterceptorTest {
   private final Queue<Status.Code> script = new ConcurrentLinkedQueue<>();
   private final List<List<String>> keysSeen = new CopyOnWriteArrayList<>();
@@ -153,11 +154,13 @@ class IdempotencyClientInterceptorTest {
     public <Q, R> ServerCall.Listener<Q> interceptCall(
         ServerCall<Q, R> call, Metadata headers, ServerCallHandler<Q, R> next) {
       List<String> keys = new ArrayList<>();
+      Metadata trailers = new Metadata();
       if (headers.containsKey(Headers.KEY)) {
         headers.getAll(Headers.KEY).forEach(keys::add);
+        trailers.put(Headers.OPERATION_ID, Identity.of(keys.get(0), "alice", "a.B/C").id().text());
       }
       keysSeen.add(keys);
-      call.close(script.isEmpty() ? Status.NOT_FOUND : script.remove().toStatus(), new Metadata());
+      call.close(script.isEmpty() ? Status.NOT_FOUND : script.remove().toStatus(), trailers);
       return new ServerCall.Listener<>() {};
     }
   }
