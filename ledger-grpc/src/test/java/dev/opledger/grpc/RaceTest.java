@@ -115,7 +115,7 @@ class RaceTest {
   }
 
   @Test
-  void waitingDuplicateTakesOverWhenTheOwnerFails() {
+  void waitingDuplicatesAreToldToSendAgainWhenTheOwnerFails() {
     CountDownLatch fail = new CountDownLatch(1);
     try (TestBank bank = patient().start()) {
       bank.onTransfer =
@@ -135,7 +135,8 @@ class RaceTest {
       fail.countDown();
 
       assertThat(first.join().verdict()).isEqualTo("ABORTED");
-      assertOneRunAndEqualAnswers(duplicates);
+      assertThat(duplicates).extracting(call -> call.join().verdict()).containsOnly("IN_PROGRESS");
+      assertOneRunAndEqualAnswers(IntStream.range(0, 8).mapToObj(i -> bank.transfer("k")).toList());
       assertThat(bank.debits()).hasSize(1);
     }
   }

@@ -75,7 +75,8 @@ public final class Admission {
   }
 
   /**
-   * Takes a call. The same thread must then run {@link Call#awaitTurn} and what that returns.
+   * Takes a call, and may send its claim on this thread if that is to run the handler. The same
+   * thread must then run {@link Call#awaitTurn} and what that returns.
    *
    * @param delivered done when the transport no longer holds the answer in memory
    */
@@ -97,7 +98,9 @@ public final class Admission {
           metrics.get().callTook(method, timers.nanoTime() - startNanos);
           metrics.get().call(method, answer.isCancelled() ? "cancelled" : answer.join().label());
         });
-    leadOrFollow(call);
+    workers.lendThread(
+        () -> leadOrFollow(call),
+        () -> submission.thread() != Submission.HandlerThread.LEDGERS && call.hasThread());
     return call;
   }
 

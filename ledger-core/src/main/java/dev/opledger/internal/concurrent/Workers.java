@@ -1,6 +1,7 @@
 package dev.opledger.internal.concurrent;
 
 import dev.opledger.internal.model.Text;
+import java.util.ArrayDeque;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Executor;
@@ -8,11 +9,13 @@ import java.util.concurrent.SynchronousQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * The threads that send batches, run handlers and send answers. Thread-safe.
+ * The threads that send batches and answers, and start the proxy's calls. Thread-safe.
  *
  * <p>A task that blocks delays no other, yet most tasks wake no thread. The rule is that while the
  * queue holds a task, one thread is on its way to the queue. A thread that takes a task and leaves
@@ -35,6 +38,9 @@ public final class Workers implements Executor {
           new SynchronousQueue<>(),
           Threads.named("worker"));
 
+  /** The round trip that a lent thread is to make next. Null on any other thread. */
+  private static final ThreadLocal<@Nullable Queue<Runnable>> LENT = new ThreadLocal<>();
+
   /** Never refuses a task, not even after {@link #close}. */
   @Override
   public void execute(Runnable task) {
@@ -43,9 +49,39 @@ public final class Workers implements Executor {
   }
 
   /**
+   * Runs {@code start} on a thread that would then only wait. For as long as it would, it makes the
+   * round trips that follow by itself, so a lone call never changes threads.
+   */
+  public void lendThread(Runnable start, BooleanSupplier wouldWait) {
+    Queue<Runnable> next = new ArrayDeque<>(1);
+    // An interrupt would fail a round trip that other calls may share.
+    LENT.set(Thread.currentThread().isInterrupted() ? null : next);
+    try {
+      start.run();
+      while (!next.isEmpty() && wouldWait.getAsBoolean()) {
+        next.remove().run();
+        callThread();
+      }
+    } finally {
+      LENT.set(null);
+      next.forEach(this::execute);
+    }
+  }
+
+  /** Has a round trip made by this thread if it is lent and free, and by a worker otherwise. */
+  public void executeRoundTrip(Runnable roundTrip) {
+    Queue<Runnable> next = LENT.get();
+    if (next != null && next.isEmpty()) {
+      next.add(roundTrip);
+    } else {
+      execute(roundTrip);
+    }
+  }
+
+  /**
    * Runs the last part of a task, which serves several calls and does not block. This thread is
-   * then on its way to the queue, so it takes the first task that the part adds. That is how a lone
-   * call claims, runs and answers on one thread.
+   * then on its way to the queue, so it takes the first task that the part adds. That saves waking
+   * another.
    */
   public void finishWith(Runnable part) {
     onTheirWay.incrementAndGet();

@@ -48,6 +48,22 @@ class WorkersTest {
   }
 
   @Test
+  void lentThreadMakesRoundTripsOnlyWhileItWouldWait() throws Exception {
+    CompletableFuture<Thread> first = new CompletableFuture<>();
+    CompletableFuture<Thread> second = new CompletableFuture<>();
+    Runnable roundTrip =
+        () -> {
+          workers.executeRoundTrip(() -> second.complete(Thread.currentThread()));
+          first.complete(Thread.currentThread());
+        };
+
+    workers.lendThread(() -> workers.executeRoundTrip(roundTrip), () -> !first.isDone());
+
+    assertThat(first.get(30, SECONDS)).isSameAs(Thread.currentThread());
+    assertThat(second.get(30, SECONDS)).isNotSameAs(Thread.currentThread());
+  }
+
+  @Test
   void taskInheritsNothingFromTheCallerOrTheTaskBefore() throws Exception {
     USER.set("ann");
     try {

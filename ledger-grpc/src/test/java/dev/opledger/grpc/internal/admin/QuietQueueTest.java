@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.zaxxer.hikari.HikariDataSource;
 import dev.opledger.Command;
 import dev.opledger.Effect;
+import dev.opledger.Ledger;
 import dev.opledger.Result;
 import dev.opledger.fixtures.Slow;
 import dev.opledger.jdbc.PostgresLedger;
@@ -39,16 +40,17 @@ class QuietQueueTest {
                 ledger.transactionalDataSource().getConnection().close();
                 return new byte[0];
               }));
-      assertNotApplied(ledger.runOnce(transactional("only commits"), attempt -> new byte[0]));
+      assertThat(ledger.runOnce(transactional("borrows nothing"), attempt -> new byte[0]))
+          .isInstanceOf(Result.Applied.class);
       assertThat(Rig.succeed(ledger, "external", "p")).isInstanceOf(Result.Applied.class);
     }
 
     assertThat(rig.database.queryStrings("SELECT state FROM opledger.operation"))
-        .containsExactlyInAnyOrder("RELEASED", "RELEASED", "COMMITTED");
+        .containsExactlyInAnyOrder("RELEASED", "COMMITTED", "COMMITTED");
   }
 
   @Test
-  void commitThatGetsItsConnectionAfterTheTimeoutIsNotSent() throws Exception {
+  void handlerThatGetsItsConnectionAfterTheTimeoutCommitsNothing() throws Exception {
     HikariDataSource pool = rig.database.pool(1);
     PostgresLedger ledger =
         rig.ledger(
@@ -58,8 +60,12 @@ class QuietQueueTest {
                     .timeout(Duration.ofSeconds(2))
                     .lease(Duration.ofHours(1)));
     Connection held = pool.getConnection();
-    var first =
-        rig.threads.submit(() -> ledger.runOnce(transactional("k"), attempt -> new byte[0]));
+    Ledger.Block borrows =
+        attempt -> {
+          ledger.dataSource().getConnection().close();
+          return new byte[0];
+        };
+    var first = rig.threads.submit(() -> ledger.runOnce(transactional("k"), borrows));
     String overdue = "SELECT count(*) FROM opledger.operation WHERE deadline + '1 s' < now()";
     Rig.eventually().until(() -> rig.database.queryLong(overdue) == 1);
 

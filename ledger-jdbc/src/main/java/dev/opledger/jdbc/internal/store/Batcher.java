@@ -69,15 +69,15 @@ final class Batcher<I, O> implements AutoCloseable {
       sendAside(entry);
     } else {
       queue.add(entry);
-      sendNextLater();
+      sendNextOn(workers::executeRoundTrip);
     }
     return entry.result();
   }
 
-  private void sendNextLater() {
+  private void sendNextOn(Executor threads) {
     if (!closed && !queue.isEmpty() && sending.compareAndSet(false, true)) {
       try {
-        workers.execute(this::sendNext);
+        threads.execute(this::sendNext);
       } catch (OutOfMemoryError e) {
         // The next item tries again.
         sending.set(false);
@@ -97,7 +97,7 @@ final class Batcher<I, O> implements AutoCloseable {
     }
     workers.finishWith(
         () -> {
-          sendNextLater();
+          sendNextOn(workers);
           if (result instanceof RolledBack<?>) {
             batch.forEach(this::sendAside);
           } else {
