@@ -98,9 +98,14 @@ public final class Admission {
           metrics.get().callTook(method, timers.nanoTime() - startNanos);
           metrics.get().call(method, answer.isCancelled() ? "cancelled" : answer.join().label());
         });
-    workers.lendThread(
-        () -> leadOrFollow(call),
-        () -> submission.thread() != Submission.HandlerThread.LEDGERS && call.hasThread());
+    if (submission.thread() == Submission.HandlerThread.LEDGERS) {
+      leadOrFollow(call);
+    } else {
+      // A thread in a round trip cannot answer, so it begins none once the database proves slow.
+      long lentUntil = startNanos + settings.databaseTimeout().toNanos() / 10;
+      workers.lendThread(
+          () -> leadOrFollow(call), () -> call.hasThread() && lentUntil - timers.nanoTime() > 0);
+    }
     return call;
   }
 

@@ -266,20 +266,29 @@ public final class AttemptRun {
 
   private void timeOut() {
     call.admission.countOverdueThread(call.submission, threadLeft);
-    Settlement timedOut = null;
-    synchronized (this) {
-      if (phase != Phase.SETTLING) {
-        Report said = report;
-        Ending ending = phase == Phase.BEFORE_HANDLER ? TOO_LATE : Ending.TIMED_OUT;
-        timedOut = beginSettling(bare(ending, said == null ? originByPhase() : said.origin()));
-        phase = timedOut.plan().awaitsLateResult() ? Phase.AWAITING_LATE_RESULT : Phase.SETTLING;
-      }
-    }
+    Settlement timedOut = beginTimingOut();
     if (timedOut != null) {
       timedOut.carryOut();
+    } else if (!call.told.isDone()) {
+      // A commit and its fence are bounded, unless the application's socket cannot be cut.
+      Answer stuck = Answer.unknown("the commit was not acknowledged");
+      call.timers.later(
+          2 * call.settings.databaseTimeout().toNanos(), () -> call.tell(stuck, null));
     }
     over.complete(true);
     finished.complete(true);
+  }
+
+  /** Null if the attempt is being settled by its ending. */
+  private synchronized @Nullable Settlement beginTimingOut() {
+    if (phase == Phase.SETTLING) {
+      return null;
+    }
+    Report said = report;
+    Ending ending = phase == Phase.BEFORE_HANDLER ? TOO_LATE : Ending.TIMED_OUT;
+    Settlement begun = beginSettling(bare(ending, said == null ? originByPhase() : said.origin()));
+    phase = begun.plan().awaitsLateResult() ? Phase.AWAITING_LATE_RESULT : Phase.SETTLING;
+    return begun;
   }
 
   /** Settles the attempt by its ending, unless that is done. Blocks while a transaction ends. */
