@@ -226,7 +226,9 @@ class StoredClaimTest {
 
   private static void release(Claim... batch) {
     for (Claim claim : batch) {
-      apply(Transition.release(claim.identity(), claim.token(), "failed"));
+      apply(
+          new Transition(
+              claim.identity(), claim.token(), State.RELEASED, null, "", "failed", "", true));
     }
   }
 
