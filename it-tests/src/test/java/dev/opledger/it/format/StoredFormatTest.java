@@ -122,6 +122,8 @@ class StoredFormatTest {
 
   private static void checkCommandsAreReplayed(TestBank bank) {
     assertThat(replay(bank, FormatDump.MESSAGE).response()).contains("receipt".getBytes(UTF_8));
+    assertThat(replay(bank, FormatDump.MESSAGE.withScope("acme")).response())
+        .contains("receipt".getBytes(UTF_8));
     assertThat(replay(bank, FormatDump.refund()).response()).isEmpty();
   }
 
