@@ -1,5 +1,7 @@
 package dev.opledger.it.manual;
 
+import java.sql.SQLException;
+import dev.opledger.AttemptWrapper.Completion;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Attempt;
@@ -29,7 +31,7 @@ class AttemptExamplesTest {
   private final String key = UUID.randomUUID().toString();
   private final Provider provider = new Provider();
   private final List<String> log = new CopyOnWriteArrayList<>();
-  private final ThreadLocal<String> tenant = new ThreadLocal<>();
+  private final List<String> audited = new CopyOnWriteArrayList<>();
   private final long amount = 5;
   private boolean inStock = true;
   private boolean diskFull;
@@ -49,19 +51,20 @@ class AttemptExamplesTest {
 
   private void configure(PostgresLedger.Builder builder) {
     builder.wrapAttempts(
-        method -> {
-          String name = tenant.get(); // on the thread that brings the call
-          return (attempt, stages) -> {
-            String outer = tenant.get();
-            tenant.set(name); // on the handler's thread
-            try {
+        method ->
+            (attempt, stages) -> {
               stages.runHandler();
-            } finally {
-              tenant.set(outer);
-            }
-          };
-        });
+              audit(method, stages.finish()); // APPLIED, NOT_APPLIED or UNKNOWN
+            });
     builder.exceptionListener((attempt, thrown) -> report(attempt.operationId(), thrown));
+  }
+
+  private void audit(String method, Completion completion) {
+    audited.add(method + " " + completion);
+  }
+
+  private void countWrongPin(String card) throws SQLException {
+    bank.debit(TransferRequest.newBuilder().setMemo(card).build());
   }
 
   private void report(String operationId, Throwable thrown) {
@@ -118,6 +121,26 @@ class AttemptExamplesTest {
 
     assertThat(order("tea").value()).contains(orderId);
     assertThat(log).containsExactly("charged 5", "disk full in op1", "notified of " + orderId);
+    assertThat(audited)
+        .containsExactly(
+            "shop.Jobs/Order#charge APPLIED", "shop.Jobs/Order NOT_APPLIED", "shop.Jobs/Order APPLIED");
+  }
+
+  @Test
+  void aWrongPinIsCountedOnce() {
+    String card = "4111";
+    Command command = Command.of(Effect.TRANSACTIONAL, "atm", "bank.Cards/Check", key, null);
+    Ledger.Block check =
+        attempt -> {
+          countWrongPin(card);
+          attempt.keepWritesOnRefusal();
+          throw new RejectedException("wrong PIN");
+        };
+
+    assertThat(bank.ledger().runOnce(command, check)).isInstanceOf(Result.Rejected.class);
+    assertThat(bank.ledger().runOnce(command, check)).isInstanceOf(Result.Rejected.class);
+
+    assertThat(bank.debits()).hasSize(1);
   }
 
   @Test
