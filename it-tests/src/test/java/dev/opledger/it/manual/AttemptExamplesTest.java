@@ -1,10 +1,9 @@
 package dev.opledger.it.manual;
 
-import java.sql.SQLException;
-import dev.opledger.AttemptWrapper.Completion;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.Attempt;
+import dev.opledger.AttemptWrapper.Completion;
 import dev.opledger.Codec;
 import dev.opledger.Command;
 import dev.opledger.Effect;
@@ -17,6 +16,7 @@ import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.grpc.TestBank;
 import dev.opledger.jdbc.PostgresLedger;
 import java.io.IOException;
+import java.sql.SQLException;
 import java.time.Duration;
 import java.util.List;
 import java.util.UUID;
@@ -123,7 +123,9 @@ class AttemptExamplesTest {
     assertThat(log).containsExactly("charged 5", "disk full in op1", "notified of " + orderId);
     assertThat(audited)
         .containsExactly(
-            "shop.Jobs/Order#charge APPLIED", "shop.Jobs/Order NOT_APPLIED", "shop.Jobs/Order APPLIED");
+            "shop.Jobs/Order#charge APPLIED",
+            "shop.Jobs/Order NOT_APPLIED",
+            "shop.Jobs/Order APPLIED");
   }
 
   @Test

@@ -270,10 +270,7 @@ public final class AttemptRun {
     if (timedOut != null) {
       timedOut.carryOut();
     } else if (!call.told.isDone()) {
-      // A commit and its fence are bounded, unless the application's socket cannot be cut.
-      Answer stuck = Answer.unknown("the commit was not acknowledged");
-      call.timers.later(
-          2 * call.settings.databaseTimeout().toNanos(), () -> call.tell(stuck, null));
+      Objects.requireNonNull(settlement).timeOutMeanwhile();
     }
     over.complete(true);
     finished.complete(true);

@@ -81,6 +81,24 @@ final class Settlement {
     }
   }
 
+  /** The timeout has passed while the transaction is ending, on a pool that may have no limits. */
+  void timeOutMeanwhile() {
+    Transaction transaction = attempt.transaction();
+    if (transaction == null) {
+      return;
+    }
+    if (transaction.abortIfUnopened()) {
+      tellAsIf(TransactionEnd.failed("no connection was free to commit"));
+    } else {
+      long commitAndFenceNanos = 2 * call.settings.databaseTimeout().toNanos();
+      call.timers.later(commitAndFenceNanos, () -> tellAsIf(TransactionEnd.of(Kind.IN_DOUBT)));
+    }
+  }
+
+  private void tellAsIf(TransactionEnd end) {
+    tell(Plans.afterTransaction(facts, plan, end), new WriteResult.TooSlow());
+  }
+
   /** Makes the plan's write, unless the commit has. Does not block. */
   void write() {
     Transition transition = transition();
@@ -91,7 +109,7 @@ final class Settlement {
     }
     Future<?> timer =
         call.timers.after(
-            call.settings.databaseTimeout().toNanos(), () -> tell(new WriteResult.TooSlow()));
+            call.settings.databaseTimeout().toNanos(), () -> tell(plan, new WriteResult.TooSlow()));
     Consumer<Runnable> inTime =
         next -> {
           timer.cancel(false);
@@ -132,12 +150,12 @@ final class Settlement {
 
   private void conclude(WriteResult result) {
     reports.settled(attempt, facts, plan, result);
-    tell(result);
+    tell(plan, result);
     decided.complete(true);
   }
 
-  private void tell(WriteResult result) {
-    Verdict verdict = Verdicts.of(facts, plan, result);
+  private void tell(Plan standing, WriteResult result) {
+    Verdict verdict = Verdicts.of(facts, standing, result);
     Outcome stored = verdict.stored();
     completion.complete(verdict.completion());
     call.tell(verdict.answer(), stored == null ? null : Answer.replay(stored));

@@ -29,8 +29,6 @@ public record Plan(
      * that is still landing, and once it has won no commit of this attempt can.
      */
     FENCE,
-    /** By itself, in place of a commit that would hold nothing else. As for a fence, it decides. */
-    COMMIT_ALONE,
     /** By itself: a transactional attempt's effect may have been committed with no outcome. */
     BROKEN_PROMISE
   }

@@ -73,7 +73,6 @@ public final class Plans {
   public static Plan afterTransaction(Facts facts, Plan plan, TransactionEnd end) {
     return switch (end.kind()) {
       case AS_ASKED -> plan;
-      case NOTHING_TO_COMMIT -> plan.by(Write.COMMIT_ALONE);
       // Whatever the handler said, it may have been about the failure.
       case FAILED -> giveUp(notApplied(end.cause()), facts);
       case IN_DOUBT ->

@@ -45,7 +45,7 @@ public final class Verdicts {
 
   private static Verdict tooSlow(Facts facts, Plan plan) {
     return switch (plan.write()) {
-      case COMMIT, CONFIRM, FENCE, COMMIT_ALONE -> undecided(facts);
+      case COMMIT, CONFIRM, FENCE -> undecided(facts);
       case RECORD, BROKEN_PROMISE -> new Verdict(unrecorded(plan), plan.completion(), null);
     };
   }
@@ -72,7 +72,7 @@ public final class Verdicts {
         boolean mayHaveActed = plan.to() != State.RELEASED && actedOutsideTransaction(facts);
         yield fromRow(lost, mayHaveActed, plan.completion());
       }
-      case COMMIT, CONFIRM, FENCE, COMMIT_ALONE -> {
+      case COMMIT, CONFIRM, FENCE -> {
         if (lost.mayBePurged() && !lost.isSettled()) {
           yield undecided(facts);
         }

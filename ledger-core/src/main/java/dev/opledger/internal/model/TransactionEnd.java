@@ -10,8 +10,6 @@ public record TransactionEnd(Kind kind, String cause) {
   public enum Kind {
     /** It committed with the outcome, or was rolled back, as the ledger asked. */
     AS_ASKED,
-    /** It was to commit, but had never begun. The outcome is not stored. */
-    NOTHING_TO_COMMIT,
     /** It is rolled back, because it had broken or its commit was refused. */
     FAILED,
     /** It may have committed, or may yet. */

@@ -22,6 +22,12 @@ public interface Transaction {
   TransactionEnd abort();
 
   /**
+   * Makes a {@link #commit} that is still waiting for a connection fail. False if it has one, and
+   * may have committed.
+   */
+  boolean abortIfUnopened();
+
+  /**
    * Gives the connection back, if the application has kept it open past the commit or rollback.
    * Until then the thread that ended the transaction can still use it, as to reset its schema.
    */

@@ -143,7 +143,6 @@ class PlansTest {
       textBlock =
           """
           SUCCESS       |                 | AS_ASKED          | COMMIT COMMITTED own
-          SUCCESS       | unused          | NOTHING_TO_COMMIT | COMMIT_ALONE COMMITTED own
           SUCCESS       |                 | FAILED            | RECORD RELEASED NOT_APPLIED
           SUCCESS       |                 | IN_DOUBT          | FENCE RELEASED NOT_APPLIED
           SUCCESS       |                 | ENDED_BY_HANDLER  | BROKEN_PROMISE UNKNOWN UNKNOWN

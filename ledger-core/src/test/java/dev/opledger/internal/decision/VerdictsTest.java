@@ -35,12 +35,8 @@ class VerdictsTest {
     ROLLED_BACK_FAILURE(Mode.TRANSACTIONAL, Kind.FAILURE, null, null),
     FAILED_COMMIT(Mode.TRANSACTIONAL, Kind.SUCCESS, null, TransactionEnd.Kind.FAILED),
     AMBIGUOUS_COMMIT(Mode.TRANSACTIONAL, Kind.SUCCESS, null, TransactionEnd.Kind.IN_DOUBT),
-    EMPTY_COMMIT(Mode.TRANSACTIONAL, Kind.SUCCESS, "unused", TransactionEnd.Kind.NOTHING_TO_COMMIT),
-    SUCCESS_ELSEWHERE(
-        Mode.TRANSACTIONAL,
-        Kind.SUCCESS,
-        "unused no-attempt",
-        TransactionEnd.Kind.NOTHING_TO_COMMIT),
+    AMBIGUOUS_ELSEWHERE(
+        Mode.TRANSACTIONAL, Kind.SUCCESS, "unused no-attempt", TransactionEnd.Kind.IN_DOUBT),
     FAILURE_ELSEWHERE(Mode.TRANSACTIONAL, Kind.FAILURE, "unused no-attempt", null),
     ENDED_BY_HANDLER(Mode.TRANSACTIONAL, Kind.SUCCESS, null, TransactionEnd.Kind.ENDED_BY_HANDLER),
     UPSTREAM_REFUSAL(Mode.UPSTREAM_TRANSACTIONAL, Kind.FINAL_REFUSAL, null, null),
@@ -83,8 +79,7 @@ class VerdictsTest {
           ROLLED_BACK_FAILURE  | own NOT_APPLIED         | NOT_APPLIED NOT_APPLIED
           FAILED_COMMIT        | NOT_APPLIED NOT_APPLIED | NOT_APPLIED NOT_APPLIED
           AMBIGUOUS_COMMIT     | NOT_APPLIED NOT_APPLIED | UNKNOWN UNKNOWN
-          EMPTY_COMMIT         | own APPLIED             | UNKNOWN UNKNOWN
-          SUCCESS_ELSEWHERE    | own APPLIED             | UNKNOWN UNKNOWN
+          AMBIGUOUS_ELSEWHERE  | UNKNOWN UNKNOWN         | UNKNOWN UNKNOWN
           FAILURE_ELSEWHERE    | UNKNOWN UNKNOWN         | UNKNOWN UNKNOWN
           ENDED_BY_HANDLER     | UNKNOWN UNKNOWN         | UNKNOWN UNKNOWN
           UPSTREAM_REFUSAL     | own NOT_APPLIED         | UNKNOWN UNKNOWN
@@ -111,8 +106,7 @@ class VerdictsTest {
           ROLLED_BACK_FAILURE  | NOT_APPLIED      | IN_PROGRESS | replay  | NOT_APPLIED
           FAILED_COMMIT        | NOT_APPLIED      | IN_PROGRESS | replay  | NOT_APPLIED
           AMBIGUOUS_COMMIT     | NOT_APPLIED      | IN_PROGRESS | replay  | NOT_APPLIED
-          EMPTY_COMMIT         | NOT_APPLIED      | IN_PROGRESS | replay  | NOT_APPLIED
-          SUCCESS_ELSEWHERE    | UNKNOWN          | IN_PROGRESS | replay  | UNKNOWN
+          AMBIGUOUS_ELSEWHERE  | UNKNOWN          | IN_PROGRESS | replay  | UNKNOWN
           FAILURE_ELSEWHERE    | UNKNOWN          | IN_PROGRESS | replay  | UNKNOWN
           ENDED_BY_HANDLER     | UNKNOWN          | UNKNOWN     | UNKNOWN | UNKNOWN
           UPSTREAM_REFUSAL     | NOT_APPLIED      | IN_PROGRESS | replay  | NOT_APPLIED

@@ -6,7 +6,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.zaxxer.hikari.HikariDataSource;
 import dev.opledger.Command;
 import dev.opledger.Effect;
-import dev.opledger.Ledger;
 import dev.opledger.Result;
 import dev.opledger.fixtures.Slow;
 import dev.opledger.jdbc.PostgresLedger;
@@ -40,17 +39,16 @@ class QuietQueueTest {
                 ledger.transactionalDataSource().getConnection().close();
                 return new byte[0];
               }));
-      assertThat(ledger.runOnce(transactional("borrows nothing"), attempt -> new byte[0]))
-          .isInstanceOf(Result.Applied.class);
+      assertNotApplied(ledger.runOnce(transactional("only commits"), attempt -> new byte[0]));
       assertThat(Rig.succeed(ledger, "external", "p")).isInstanceOf(Result.Applied.class);
     }
 
     assertThat(rig.database.queryStrings("SELECT state FROM opledger.operation"))
-        .containsExactlyInAnyOrder("RELEASED", "COMMITTED", "COMMITTED");
+        .containsExactlyInAnyOrder("RELEASED", "RELEASED", "COMMITTED");
   }
 
   @Test
-  void handlerThatGetsItsConnectionAfterTheTimeoutCommitsNothing() throws Exception {
+  void commitThatGetsItsConnectionAfterTheTimeoutIsNotSent() throws Exception {
     HikariDataSource pool = rig.database.pool(1);
     PostgresLedger ledger =
         rig.ledger(
@@ -60,12 +58,8 @@ class QuietQueueTest {
                     .timeout(Duration.ofSeconds(2))
                     .lease(Duration.ofHours(1)));
     Connection held = pool.getConnection();
-    Ledger.Block borrows =
-        attempt -> {
-          ledger.dataSource().getConnection().close();
-          return new byte[0];
-        };
-    var first = rig.threads.submit(() -> ledger.runOnce(transactional("k"), borrows));
+    var first =
+        rig.threads.submit(() -> ledger.runOnce(transactional("k"), attempt -> new byte[0]));
     String overdue = "SELECT count(*) FROM opledger.operation WHERE deadline + '1 s' < now()";
     Rig.eventually().until(() -> rig.database.queryLong(overdue) == 1);
 

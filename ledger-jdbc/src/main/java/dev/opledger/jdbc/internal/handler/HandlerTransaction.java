@@ -36,6 +36,7 @@ import org.slf4j.LoggerFactory;
 final class HandlerTransaction implements Transaction {
   static final String INVALID_STATE = "25000";
 
+  private static final String NO_CONNECTION = "the handler could not get a database connection";
   private static final Logger log = LoggerFactory.getLogger(HandlerTransaction.class);
 
   private final TransactionalDataSource source;
@@ -193,14 +194,21 @@ final class HandlerTransaction implements Transaction {
 
   @Override
   public TransactionEnd commit(Transition outcome) {
+    try {
+      borrow();
+    } catch (SQLException e) {
+      doom(NO_CONNECTION);
+      return rollback();
+    }
     BorrowedConnection open = shutHandlerOut();
     if (open == null) {
-      return ending(Kind.NOTHING_TO_COMMIT);
+      doom(NO_CONNECTION);
+      return ending();
     }
     if (open.copy.isUnfinished()) {
       doom("the handler answered before it had finished a COPY");
     }
-    if (ending(Kind.AS_ASKED).kind() != Kind.AS_ASKED) {
+    if (ending().kind() != Kind.AS_ASKED) {
       return rollBack(open);
     }
     long sentNanos = System.nanoTime();
@@ -256,12 +264,12 @@ final class HandlerTransaction implements Transaction {
   @Override
   public TransactionEnd rollback() {
     BorrowedConnection open = shutHandlerOut();
-    return open == null ? ending(Kind.AS_ASKED) : rollBack(open);
+    return open == null ? ending() : rollBack(open);
   }
 
   private TransactionEnd rollBack(BorrowedConnection open) {
     letGo(open);
-    return ending(Kind.AS_ASKED);
+    return ending();
   }
 
   @Override
@@ -277,7 +285,17 @@ final class HandlerTransaction implements Transaction {
       // Closing waits for the handler's thread to come out of the driver.
       source.committer.execute(open::discard);
     }
-    return ending(Kind.AS_ASKED);
+    return ending();
+  }
+
+  @Override
+  public synchronized boolean abortIfUnopened() {
+    if (ended || borrowed != null) {
+      return false;
+    }
+    ended = true;
+    doom(NO_CONNECTION);
+    return true;
   }
 
   @Override
@@ -318,7 +336,7 @@ final class HandlerTransaction implements Transaction {
               new TimeLimit(
                   source.sessionLimits, source.dialect.get(), remainingNanos, startNanos, fresh));
     } catch (SQLException | RuntimeException e) {
-      doom("the handler could not get a database connection");
+      doom(NO_CONNECTION);
       throw e instanceof SQLException sql ? sql : new SQLException(e);
     }
   }
@@ -350,12 +368,12 @@ final class HandlerTransaction implements Transaction {
     return false;
   }
 
-  /** How a transaction that has not committed ended, given how it did if nothing went wrong. */
-  private synchronized TransactionEnd ending(Kind ifSound) {
+  /** How a transaction that was not committed has ended. */
+  private synchronized TransactionEnd ending() {
     if (wasEndedByHandler()) {
       return TransactionEnd.of(Kind.ENDED_BY_HANDLER);
     }
-    return broken == null ? TransactionEnd.of(ifSound) : TransactionEnd.failed(broken);
+    return broken == null ? TransactionEnd.of(Kind.AS_ASKED) : TransactionEnd.failed(broken);
   }
 
   private synchronized void requireAlive() throws SQLException {
