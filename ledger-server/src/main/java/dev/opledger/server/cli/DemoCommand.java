@@ -12,6 +12,7 @@ import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.demo.Accounts;
 import dev.opledger.server.demo.BankService;
+import dev.opledger.server.demo.HandlerThreads;
 import dev.opledger.server.demo.ParsedRequests;
 import dev.opledger.server.demo.PayoutLog;
 import dev.opledger.server.options.InstanceOptions;
@@ -106,7 +107,8 @@ public final class DemoCommand implements Callable<Integer>, Application {
             return portLimits.admit(call, headers, !call.getMethodDescriptor().isSafe(), next);
           }
         };
-    ServerServiceDefinition bank = ServerInterceptors.intercept(openBank(ledger), idempotency);
+    ServerServiceDefinition bank =
+        ServerInterceptors.intercept(openBank(ledger), idempotency, new HandlerThreads());
     server.addService(ServerInterceptors.intercept(ParsedRequests.only(bank), limits));
     GrpcPort.addReflection(server);
   }
