@@ -27,6 +27,7 @@ final class GuardedCall<Q, R> extends ForwardingClientCall<Q, R> {
 
   private final ClientCall<Q, R> call;
   private final AtomicReference<LedgerPresence> presence;
+  private volatile @Nullable Q request;
   private volatile @Nullable Sending latest;
 
   /** The failure whose retry was stopped by cancelling the call. */
@@ -64,6 +65,12 @@ final class GuardedCall<Q, R> extends ForwardingClientCall<Q, R> {
           }
         },
         headers);
+  }
+
+  @Override
+  public void sendMessage(Q message) {
+    request = message;
+    call.sendMessage(message);
   }
 
   @Override
@@ -125,7 +132,7 @@ final class GuardedCall<Q, R> extends ForwardingClientCall<Q, R> {
 
     @Override
     public void inboundTrailers(Metadata trailers) {
-      reply = ServerReply.of(trailers, key);
+      reply = ServerReply.of(trailers, key, request);
       if (!allowsRetryAfter(reply)) {
         // Of several values gRPC reads the last, so this overrules a server that asks for a retry.
         trailers.put(Headers.PUSHBACK, DO_NOT_RETRY);

@@ -107,6 +107,15 @@ class ClientRetriesTest {
   }
 
   @Test
+  void ledgerIsKnownByAKeyThatItTookFromTheRequest() {
+    ledgered.failNext(2, Status.RESOURCE_EXHAUSTED, new Metadata());
+
+    ledgered.stub().transfer(TransferRequest.newBuilder().setMemo("invoice-7").build());
+
+    assertThat(ledgered.runs).hasValue(3);
+  }
+
+  @Test
   void ledgersRefusalThatNamesNoOperationIsRetriedOnTheFirstCallButProvesNothing() {
     ledgered.refuseNextInFront(1, trailer(Headers.REASON, "LEDGER_UNAVAILABLE"));
     ledgered.refuseNextInFront(4, new Metadata());
@@ -401,6 +410,7 @@ class ClientRetriesTest {
       private final ServerInterceptor protector =
           IdempotencyInterceptor.builder(ledger, CallerResolver.singleCaller())
               .notAppliedCodes(BankGrpc.getTransferMethod(), Status.Code.RESOURCE_EXHAUSTED)
+              .keyField(BankGrpc.getTransferMethod(), "memo")
               .build();
 
       @Override

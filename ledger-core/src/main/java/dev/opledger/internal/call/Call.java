@@ -14,8 +14,6 @@ import org.jspecify.annotations.Nullable;
 
 /** A call that has been submitted: the thread that waits for it, and its answer. Thread-safe. */
 public final class Call {
-  private static final Runnable NOTHING = () -> {};
-
   private enum Phase {
     WAITING,
     ATTEMPT_STARTED,
@@ -60,7 +58,7 @@ public final class Call {
     long clientWait = submission.clientWaitNanos() - submission.clientWaitNanos() / 10;
     this.waitUntilNanos =
         timers.nanoTime() + Math.min(settings.duplicateWait().toNanos(), clientWait);
-    Timers.whenDone(answer, () -> turn.complete(NOTHING));
+    Timers.whenDone(answer, () -> turn.complete(Call::nothing));
   }
 
   /**
@@ -76,8 +74,10 @@ public final class Call {
    * run: the attempt if the claim has won, and otherwise nothing.
    */
   public Runnable awaitTurn() {
-    return submission.thread() == HandlerThread.LEDGERS ? NOTHING : turn.join();
+    return submission.thread() == HandlerThread.LEDGERS ? Call::nothing : turn.join();
   }
+
+  private static void nothing() {}
 
   public boolean isUpstream() {
     return submission.policy().upstream();
@@ -95,7 +95,7 @@ public final class Call {
   /** The call begins to wait for another's outcome, which can take seconds. */
   void waitAsDuplicate() {
     if (submission.thread() == HandlerThread.CALLERS_UNLESS_DUPLICATE) {
-      turn.complete(NOTHING);
+      turn.complete(Call::nothing);
     }
   }
 
