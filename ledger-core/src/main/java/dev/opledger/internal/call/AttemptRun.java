@@ -310,7 +310,10 @@ public final class AttemptRun {
   }
 
   private Completion settleAndWait() {
-    settle();
+    // Code that the commit reaches, such as a log's appender, must not wait for that commit.
+    try (CurrentAttempt.Binding unused = CurrentAttempt.bind(null)) {
+      settle();
+    }
     return Objects.requireNonNull(settlement).awaitCompletion();
   }
 
