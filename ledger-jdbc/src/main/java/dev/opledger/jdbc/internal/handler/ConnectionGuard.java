@@ -25,6 +25,7 @@ import org.postgresql.PGResultSetMetaData;
 import org.postgresql.PGStatement;
 import org.postgresql.copy.CopyOperation;
 import org.postgresql.copy.CopyOut;
+import org.postgresql.core.TransactionState;
 import org.postgresql.fastpath.Fastpath;
 import org.postgresql.largeobject.LargeObjectManager;
 
@@ -169,6 +170,21 @@ final class ConnectionGuard implements InvocationHandler {
           throw transaction.refuse("rollback()");
         }
         transaction.beforeStatement(borrowed);
+        if (arguments[0] instanceof StartSavepoint) {
+          transaction.startOver(borrowed);
+          return null;
+        }
+      }
+      case "setSavepoint" -> {
+        if (arguments.length == 0
+            && borrowed.driver.getTransactionState() == TransactionState.IDLE) {
+          return new StartSavepoint();
+        }
+      }
+      case "releaseSavepoint" -> {
+        if (arguments[0] instanceof StartSavepoint) {
+          return null;
+        }
       }
       case "setAutoCommit" -> {
         if ((Boolean) arguments[0]) {

@@ -159,6 +159,14 @@ final class HandlerTransaction implements Transaction {
     }
   }
 
+  /** The handler takes back all that it has done, and goes on. */
+  void startOver(BorrowedConnection open) throws SQLException {
+    open.timeLimit.setInNewTransaction(open.connection);
+    synchronized (this) {
+      use = TransactionUse.READ;
+    }
+  }
+
   private synchronized void noteUse(TransactionUse least) {
     if (use.compareTo(least) < 0) {
       use = least;

@@ -87,6 +87,14 @@ public final class TimeLimit {
     }
   }
 
+  /** Rolls back and begins again in one round trip, so that no statement runs without the limit. */
+  void setInNewTransaction(Connection connection) throws SQLException {
+    try (Statement statement = connection.createStatement()) {
+      statement.execute("ROLLBACK;BEGIN;" + String.join(";", statements(millis(), false)));
+      markSet();
+    }
+  }
+
   /**
    * The server's settings that bound a transaction, as the application's sessions have them.
    *
