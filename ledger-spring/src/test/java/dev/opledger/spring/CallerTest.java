@@ -21,6 +21,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -64,12 +65,48 @@ class CallerTest {
   }
 
   @Test
+  void handlerRunsOnItsInterceptorsThreadWhichIsVirtualWhereJavaHasThem() {
+    List<String> seen = new CopyOnWriteArrayList<>();
+    Runnable look =
+        () ->
+            seen.add(
+                JpaShop.INTERCEPTED.get()
+                    + " "
+                    + Thread.currentThread().toString().replaceAll("\\[.*", ""));
+
+    shop.order(ShopGrpc.getPlainMethod()).does(look).send();
+    shop.order(ShopGrpc.getExternalMethod()).does(look).send();
+
+    String expected = Runtime.version().feature() >= 21 ? "true VirtualThread" : "true Thread";
+    assertThat(seen).containsExactly(expected, expected);
+  }
+
+  @Test
   void eachUserHasAnOutcomeOfTheirOwn() {
     Order order = shop.order(ShopGrpc.getPlainMethod()).does(() -> {});
 
     assertThat(order.as("alice:secret").send().message().getText()).isEqualTo("run 1");
     assertThat(order.as("bob:secret").send().message().getText()).isEqualTo("run 2");
     assertThat(order.as("alice:secret").send().message().getText()).isEqualTo("run 1");
+  }
+
+  @Test
+  void sameNameFromAnotherIssuerGetsNoReplay() {
+    Order order = shop.order(ShopGrpc.getAnnotatedMethod()).does(() -> {}).as("");
+
+    assertThat(Stream.of("staff", "customers", "staff"))
+        .map(issuer -> order.with("authorization", "Bearer " + issuer + ".alice").result())
+        .containsExactly("OK", "INVALID_ARGUMENT KEY_REUSED", "OK replayed");
+    assertThat(order.runs()).isOne();
+  }
+
+  @Test
+  void keyThatWasStoredWithNoIssuerReplaysUnderAny() {
+    Order order = shop.order(ShopGrpc.getAnnotatedMethod()).does(() -> {});
+    assertThat(order.as("alice:secret").result()).isEqualTo("OK");
+
+    assertThat(order.as("").with("authorization", "Bearer staff.alice").result())
+        .isEqualTo("OK replayed");
   }
 
   @Test

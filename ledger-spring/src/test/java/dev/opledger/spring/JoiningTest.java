@@ -254,23 +254,23 @@ class JoiningTest {
   }
 
   @Test
-  void secondTransactionOnAWrappedThreadCannotCommitByItself() {
+  void secondTransactionOnAWrappedThreadCommitsOnlyWithTheOutcome() {
     Order order = shop.order(ShopGrpc.getPlainMethod());
     order.handledBy(
         replies -> {
           Runnable rest =
               () -> {
-                try {
-                  order.save();
-                } finally {
-                  order.answer(replies);
-                }
+                order.save();
+                order.answer(replies);
               };
           work.later(Attempt.current().wrap(rest));
         });
 
+    shop.relay.cutNext(HANDLER_COMMIT, REQUEST_LOST);
     assertThat(order.result()).isEqualTo("UNAVAILABLE NOT_APPLIED");
     assertThat(order.rows()).isZero();
+    assertThat(order.result()).isEqualTo("OK");
+    assertThat(order.rows()).isOne();
   }
 
   private static void refuse() {

@@ -74,6 +74,28 @@ class ListenersTest {
     assertThat(heard).containsExactly("after rollback, rows: 0");
   }
 
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void listenersHearOfAnAttemptThatNeverUsedTheDatabase(boolean succeeds) {
+    Order idle = shop.order(ShopGrpc.getPlainMethod());
+    idle.does(
+        () -> {
+          listen();
+          if (!succeeds) {
+            Work.refuse();
+          }
+        });
+
+    assertThat(idle.result()).isEqualTo(succeeds ? "OK" : "NOT_FOUND");
+    Waiting.until(completions::tryAcquire);
+    assertThat(heard)
+        .map(what -> what.replace(", rows: 0", ""))
+        .isEqualTo(
+            succeeds
+                ? List.of("before commit", "afterCommit", "after commit")
+                : List.of("after rollback"));
+  }
+
   @Test
   void unknownCommitRunsNeitherCommitNorRollbackListeners() {
     order.does(this::writeAndListen);
@@ -168,6 +190,10 @@ class ListenersTest {
 
   private void writeAndListen() {
     order.insert();
+    listen();
+  }
+
+  private void listen() {
     shop.context.publishEvent(
         new Work.Event(hear("before commit"), hear("after commit"), hear("after rollback")));
     TransactionSynchronizationManager.registerSynchronization(

@@ -4,13 +4,16 @@ import dev.opledger.Ledger;
 import dev.opledger.jdbc.LedgerMetrics;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.spring.LedgerCustomizer;
+import dev.opledger.spring.internal.Durations;
 import dev.opledger.spring.internal.admin.OperationsPort;
 import dev.opledger.spring.internal.rpc.ServiceProtector;
 import dev.opledger.spring.internal.transaction.DataSourceRouter;
-import dev.opledger.spring.internal.transaction.IsolationAdvisor;
+import dev.opledger.spring.internal.transaction.LockAdvisor;
+import dev.opledger.spring.internal.transaction.NoRollbackAdvisor;
+import dev.opledger.spring.internal.transaction.RunningAttempts;
 import dev.opledger.spring.internal.transaction.SpringLedger;
 import dev.opledger.spring.internal.transaction.SpringTransactions;
-import dev.opledger.spring.internal.transaction.ThreadContext;
+import dev.opledger.spring.internal.transaction.TransactionManagerRouter;
 import io.grpc.BindableService;
 import io.micrometer.core.instrument.binder.MeterBinder;
 import java.util.Objects;
@@ -47,16 +50,36 @@ public final class LedgerAutoConfiguration {
 
   @Bean
   @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
-  static DataSourceRouter opledgerDataSourceRouter(
-      ConfigurableListableBeanFactory beans, Environment environment) {
-    // A post-processor is made before the properties' bean can be.
-    return new DataSourceRouter(beans, environment.getProperty("opledger.data-source"));
+  static RunningAttempts opledgerRunningAttempts() {
+    return new RunningAttempts();
   }
 
   @Bean
   @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
-  static IsolationAdvisor opledgerIsolationAdvisor(DataSourceRouter router) {
-    return new IsolationAdvisor(router);
+  static DataSourceRouter opledgerDataSourceRouter(
+      ConfigurableListableBeanFactory beans, RunningAttempts attempts, Environment environment) {
+    // A post-processor is made before the properties' bean can be.
+    return new DataSourceRouter(beans, attempts, environment.getProperty("opledger.data-source"));
+  }
+
+  @Bean
+  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+  static TransactionManagerRouter opledgerTransactionManagerRouter(
+      ConfigurableListableBeanFactory beans, RunningAttempts attempts, Environment environment) {
+    return new TransactionManagerRouter(
+        beans, attempts, environment.getProperty("opledger.transaction-manager"));
+  }
+
+  @Bean
+  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+  static NoRollbackAdvisor opledgerNoRollbackAdvisor(RunningAttempts attempts) {
+    return new NoRollbackAdvisor(attempts);
+  }
+
+  @Bean
+  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+  static LockAdvisor opledgerLockAdvisor(RunningAttempts attempts) {
+    return new LockAdvisor(attempts);
   }
 
   @Bean
@@ -67,8 +90,12 @@ public final class LedgerAutoConfiguration {
 
   @Bean
   SpringTransactions opledgerTransactions(
-      DataSourceRouter router, ConfigurableListableBeanFactory beans, LedgerProperties properties) {
-    return new SpringTransactions(router, beans, properties.transactionManager());
+      RunningAttempts attempts,
+      DataSourceRouter router,
+      TransactionManagerRouter managers,
+      LedgerProperties properties) {
+    return new SpringTransactions(
+        attempts, router, managers, Durations.parse("opledger.timeout", properties.timeout()));
   }
 
   @Bean
@@ -84,8 +111,7 @@ public final class LedgerAutoConfiguration {
       SpringTransactions transactions,
       ObjectProvider<LedgerCustomizer> customizers) {
     transactions.checkManager();
-    PostgresLedger.Builder builder =
-        properties.newBuilder(router.pool()).wrapAttempts(new ThreadContext());
+    PostgresLedger.Builder builder = properties.newBuilder(router.pool());
     customizers.orderedStream().forEach(customizer -> customizer.customize(builder));
     // Innermost, so that the other wrappers' thread-locals are there for the commit's listeners.
     PostgresLedger ledger = builder.wrapAttempts(transactions).start();

@@ -3,6 +3,7 @@ package dev.opledger.spring.autoconfigure;
 import dev.opledger.jdbc.DatabaseUrl;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.spring.internal.Durations;
+import dev.opledger.spring.internal.transaction.Routes;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 import org.springframework.boot.context.properties.ConfigurationProperties;
@@ -64,6 +65,10 @@ record LedgerProperties(
   }
 
   PostgresLedger.Builder newBuilder(DataSource pool) {
+    if (Routes.current(pool) == null) {
+      throw new IllegalStateException(
+          "opledger checks the DataSource at the start, when there is no tenant, and it has no route then. Give the routing data source a default target.");
+    }
     return (db == null
             ? PostgresLedger.builder(new UnpooledConnections(pool))
             : PostgresLedger.builder(DatabaseUrl.parse(db).jdbcUrl()))

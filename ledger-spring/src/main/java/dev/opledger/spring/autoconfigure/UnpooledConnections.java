@@ -4,13 +4,16 @@ import com.zaxxer.hikari.HikariCredentialsProvider;
 import com.zaxxer.hikari.HikariDataSource;
 import com.zaxxer.hikari.pool.HikariPool;
 import com.zaxxer.hikari.util.Credentials;
+import dev.opledger.spring.internal.transaction.Routes;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.sql.Statement;
+import java.util.Objects;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 import org.springframework.boot.jdbc.DataSourceBuilder;
 import org.springframework.boot.jdbc.DataSourceUnwrapper;
+import org.springframework.boot.jdbc.UnsupportedDataSourcePropertyException;
 import org.springframework.jdbc.datasource.AbstractDataSource;
 import org.springframework.jdbc.datasource.SimpleDriverDataSource;
 import org.springframework.jdbc.support.JdbcUtils;
@@ -22,8 +25,9 @@ import org.springframework.jdbc.support.JdbcUtils;
 final class UnpooledConnections extends AbstractDataSource {
   private final DataSource pool;
 
-  UnpooledConnections(DataSource pool) {
-    this.pool = pool;
+  /** Of a routing data source it takes the present route, which at the start is the default one. */
+  UnpooledConnections(DataSource application) {
+    this.pool = Objects.requireNonNull(Routes.current(application));
   }
 
   @Override
@@ -39,8 +43,7 @@ final class UnpooledConnections extends AbstractDataSource {
   private Connection open(@Nullable Credentials given) throws SQLException {
     HikariDataSource hikari = DataSourceUnwrapper.unwrap(pool, HikariDataSource.class);
     if (hikari == null) {
-      return open(
-          DataSourceBuilder.derivedFrom(pool).type(SimpleDriverDataSource.class).build(), given);
+      return open(plain(pool), given);
     }
     if (hikari.getHikariPoolMXBean() == null) {
       hikari.getConnection().close();
@@ -63,6 +66,16 @@ final class UnpooledConnections extends AbstractDataSource {
       }
     }
     return connection;
+  }
+
+  private static DataSource plain(DataSource pool) throws SQLException {
+    try {
+      return DataSourceBuilder.derivedFrom(pool).type(SimpleDriverDataSource.class).build();
+    } catch (UnsupportedDataSourcePropertyException e) {
+      throw new SQLException(
+          "opledger cannot tell how the application's DataSource connects. Set opledger.db to the URL of the database that it writes to.",
+          e);
+    }
   }
 
   private static Connection open(DataSource source, @Nullable Credentials login)

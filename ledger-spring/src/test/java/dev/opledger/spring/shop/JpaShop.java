@@ -37,6 +37,8 @@ import org.springframework.security.config.Customizer;
 import org.springframework.security.config.annotation.method.configuration.EnableMethodSecurity;
 import org.springframework.security.core.userdetails.User;
 import org.springframework.security.core.userdetails.UserDetailsService;
+import org.springframework.security.oauth2.jwt.Jwt;
+import org.springframework.security.oauth2.jwt.JwtDecoder;
 
 /** JPA, jOOQ, Flyway, Security, tracing and Actuator, as Spring Boot sets them up. */
 @Configuration(proxyBeanMethods = false)
@@ -53,6 +55,9 @@ public class JpaShop {
 
   /** What the ledger's exception listener was given. */
   public static final List<Throwable> THROWN = new CopyOnWriteArrayList<>();
+
+  /** A plain thread-local, which an interceptor sets round the handler. */
+  public static final ThreadLocal<Boolean> INTERCEPTED = ThreadLocal.withInitial(() -> false);
 
   /** A domain exception, which the advice below maps. */
   public static class SoldOut extends RuntimeException {}
@@ -92,6 +97,17 @@ public class JpaShop {
             .build();
   }
 
+  /** A token is its issuer's name, a dot and its subject. */
+  @Bean
+  JwtDecoder tokens() {
+    return token ->
+        Jwt.withTokenValue(token)
+            .header("alg", "none")
+            .issuer("https://" + token.substring(0, token.indexOf('.')) + ".example")
+            .subject(token.substring(token.indexOf('.') + 1))
+            .build();
+  }
+
   @Bean
   @GlobalServerInterceptor
   AuthenticationProcessInterceptor security(GrpcSecurity grpc) throws Exception {
@@ -103,6 +119,7 @@ public class JpaShop {
                     .allRequests()
                     .permitAll())
         .httpBasic(Customizer.withDefaults())
+        .oauth2ResourceServer(server -> server.jwt(Customizer.withDefaults()))
         .build();
   }
 
@@ -116,9 +133,12 @@ public class JpaShop {
         return new SimpleForwardingServerCallListener<>(next.startCall(call, headers)) {
           @Override
           public void onHalfClose() {
+            INTERCEPTED.set(true);
             try (MDC.MDCCloseable unused =
                 MDC.putCloseable("thread", Thread.currentThread().toString())) {
               super.onHalfClose();
+            } finally {
+              INTERCEPTED.remove();
             }
           }
         };

@@ -18,14 +18,20 @@ import org.springframework.jdbc.core.simple.JdbcClient;
 
 /** One operation: what its handler does, how it is sent, and what came of it. */
 public final class Order {
-  public final String name = UUID.randomUUID().toString();
+  public final String name;
   private final Shop shop;
   private final Channel channel;
   private final MethodDescriptor<Request, Reply> method;
   private final AtomicInteger runs = new AtomicInteger();
+  private final Metadata extra = new Metadata();
   private String login = "alice:secret";
 
   Order(Shop shop, Channel channel, MethodDescriptor<Request, Reply> method) {
+    this(shop, channel, method, UUID.randomUUID().toString());
+  }
+
+  private Order(Shop shop, Channel channel, MethodDescriptor<Request, Reply> method, String name) {
+    this.name = name;
     this.shop = shop;
     this.channel = channel;
     this.method = method;
@@ -61,6 +67,18 @@ public final class Order {
     return this;
   }
 
+  /** The same call, to another application on the same database. */
+  public Order sentTo(Shop other) {
+    return new Order(other, other.channel, method, name);
+  }
+
+  /** Later calls have this header. */
+  public Order with(String header, String value) {
+    extra.discardAll(header(header));
+    extra.put(header(header), value);
+    return this;
+  }
+
   public Request.Builder request() {
     return Request.newBuilder().setName(name);
   }
@@ -71,6 +89,7 @@ public final class Order {
           header("authorization"),
           "Basic " + Base64.getEncoder().encodeToString(login.getBytes(UTF_8)));
     }
+    headers.merge(extra);
     return Exchange.send(channel, method, headers, request.build());
   }
 

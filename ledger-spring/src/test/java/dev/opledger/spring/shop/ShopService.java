@@ -40,6 +40,13 @@ public class ShopService extends ShopGrpc.ShopImplBase {
     run(request, replies);
   }
 
+  @Idempotent(TRANSACTIONAL)
+  @Transactional(noRollbackFor = Work.WrongPin.class)
+  @Override
+  public void keeping(Request request, StreamObserver<Reply> replies) {
+    run(request, replies);
+  }
+
   @Idempotent(EXTERNAL)
   @PreAuthorize("hasRole('MANAGER') and #request.sentTime == 0")
   @Override

@@ -2,6 +2,8 @@ package dev.opledger.spring.shop;
 
 import dev.opledger.Attempt;
 import dev.opledger.fixtures.Unchecked;
+import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
 import org.springframework.scheduling.annotation.Async;
 import org.springframework.transaction.annotation.Isolation;
 import org.springframework.transaction.annotation.Propagation;
@@ -31,6 +33,33 @@ public class Work {
     work.run();
   }
 
+  @Transactional(readOnly = true)
+  public void readOnly(Runnable work) {
+    work.run();
+  }
+
+  @Transactional(propagation = Propagation.NESTED)
+  public void nested(Runnable work) {
+    work.run();
+  }
+
+  @Transactional(propagation = Propagation.MANDATORY)
+  public void mandatory(Runnable work) {
+    work.run();
+  }
+
+  /** A refusal whose writes are to be kept. */
+  public static class WrongPin extends StatusRuntimeException {
+    public WrongPin() {
+      super(Status.PERMISSION_DENIED);
+    }
+  }
+
+  @Transactional(noRollbackFor = WrongPin.class)
+  public void keeping(Runnable work) {
+    work.run();
+  }
+
   @Async
   public void later(Runnable work) {
     work.run();
@@ -52,6 +81,11 @@ public class Work {
   @TransactionalEventListener(phase = TransactionPhase.AFTER_ROLLBACK)
   public void afterRollback(Event event) {
     event.afterRollback().run();
+  }
+
+  @SuppressWarnings("DoNotCallSuggester") // Throwing is what it is called for.
+  public static void refuse() {
+    throw Status.NOT_FOUND.asRuntimeException();
   }
 
   /** Runs a block as the present attempt's step named "charge". */

@@ -4,7 +4,6 @@ import dev.opledger.spring.Idempotent;
 import io.grpc.MethodDescriptor;
 import io.grpc.ServerMethodDefinition;
 import io.grpc.ServerServiceDefinition;
-import io.grpc.stub.StreamObserver;
 import java.lang.annotation.Annotation;
 import java.lang.reflect.Method;
 import java.util.Arrays;
@@ -46,10 +45,7 @@ record AnnotatedMethod(Class<?> type, Method method, Idempotent settings) {
         return rpc;
       }
     }
-    throw mistake(
-        "it is not an RPC of "
-            + service.getServiceDescriptor().getName()
-            + " that takes a request and a StreamObserver");
+    throw mistake("it is not an RPC of " + service.getServiceDescriptor().getName());
   }
 
   boolean has(Class<? extends Annotation> annotation) {
@@ -66,10 +62,10 @@ record AnnotatedMethod(Class<?> type, Method method, Idempotent settings) {
     return type.getName() + "." + method.getName();
   }
 
+  /** The second parameter is a {@code StreamObserver}, or a suspend function's continuation. */
   private boolean hasSignatureOf(MethodDescriptor<?, ?> rpc) {
     Class<?>[] parameters = method.getParameterTypes();
     return parameters.length == 2
-        && parameters[1] == StreamObserver.class
         && (!(rpc.getRequestMarshaller() instanceof MethodDescriptor.ReflectableMarshaller<?> typed)
             || typed.getMessageClass() == parameters[0]);
   }

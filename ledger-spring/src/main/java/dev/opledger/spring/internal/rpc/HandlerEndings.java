@@ -1,7 +1,7 @@
 package dev.opledger.spring.internal.rpc;
 
 import dev.opledger.Attempt;
-import dev.opledger.Effect;
+import dev.opledger.spring.internal.transaction.SpringTransactions;
 import io.grpc.ForwardingServerCall.SimpleForwardingServerCall;
 import io.grpc.Metadata;
 import io.grpc.ServerCall;
@@ -22,14 +22,19 @@ import org.springframework.transaction.support.TransactionSynchronizationManager
  */
 final class HandlerEndings implements ServerInterceptor {
   private final GrpcExceptionHandler handlers;
+  private final SpringTransactions transactions;
 
-  HandlerEndings(List<GrpcExceptionHandler> handlers) {
+  HandlerEndings(List<GrpcExceptionHandler> handlers, SpringTransactions transactions) {
+    this.transactions = transactions;
     this.handlers =
         new CompositeGrpcExceptionHandler(handlers.toArray(GrpcExceptionHandler[]::new));
   }
 
   /** The status that Spring gRPC would send for an exception, or null if it has none for it. */
   @Nullable StatusException statusOf(Throwable thrown) {
+    if (Attempt.isActive()) {
+      transactions.noteFailure(Attempt.current(), thrown);
+    }
     StatusException mapped = handlers.handleException(thrown);
     if (mapped != null) {
       return mapped;
@@ -43,20 +48,24 @@ final class HandlerEndings implements ServerInterceptor {
   @Override
   public <Q, R> ServerCall.Listener<Q> interceptCall(
       ServerCall<Q, R> call, Metadata headers, ServerCallHandler<Q, R> next) {
-    return next.startCall(
-        Attempt.isActive() ? new Call<>(call, Attempt.current().effect()) : call, headers);
+    return next.startCall(Attempt.isActive() ? new Call<>(call, Attempt.current()) : call, headers);
   }
 
   private final class Call<Q, R> extends SimpleForwardingServerCall<Q, R> {
-    private final Effect effect;
+    private final Attempt attempt;
 
-    Call(ServerCall<Q, R> call, Effect effect) {
+    Call(ServerCall<Q, R> call, Attempt attempt) {
       super(call);
-      this.effect = effect;
+      this.attempt = attempt;
     }
 
     @Override
     public void close(Status status, Metadata trailers) {
+      if (status.isOk()) {
+        transactions.noteSuccess(attempt);
+      } else {
+        transactions.noteFailure(attempt, status.getCause());
+      }
       // This is what onError makes of an exception that carries no status.
       Throwable cause = status.getCode() == Status.Code.UNKNOWN ? status.getCause() : null;
       StatusException mapped = cause == null ? null : handlers.handleException(cause);
@@ -65,17 +74,14 @@ final class HandlerEndings implements ServerInterceptor {
           trailers.merge(mapped.getTrailers());
         }
         super.close(mapped.getStatus(), trailers);
-      } else if (status.isOk()
-          && effect == Effect.EXTERNAL
-          && TransactionSynchronizationManager.isActualTransactionActive()
-          && TransactionSynchronizationManager.isSynchronizationActive()) {
+      } else if (status.isOk() && transactions.isOpenApartFrom(attempt)) {
         closeAfterTransaction(status, trailers);
       } else {
         super.close(status, trailers);
       }
     }
 
-    /** The ledger stores an {@code EXTERNAL} success at once, though its writes could yet fail. */
+    /** The ledger would store the success, though this transaction's writes could yet fail. */
     private void closeAfterTransaction(Status ok, Metadata trailers) {
       TransactionSynchronizationManager.registerSynchronization(
           new TransactionSynchronization() {

@@ -3,7 +3,6 @@ package dev.opledger.spring.internal.rpc;
 import com.google.protobuf.Message;
 import dev.opledger.Effect;
 import dev.opledger.Ledger;
-import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.IdempotencyInterceptor;
 import dev.opledger.spring.Idempotent;
 import dev.opledger.spring.internal.BeanProxies;
@@ -38,7 +37,6 @@ import org.springframework.grpc.server.service.GrpcServiceSpec;
 import org.springframework.scheduling.annotation.Async;
 import org.springframework.transaction.annotation.AnnotationTransactionAttributeSource;
 import org.springframework.transaction.interceptor.TransactionAttribute;
-import org.springframework.util.ClassUtils;
 
 /**
  * Puts the ledger before each annotated method of a service, and behind all of the application's
@@ -46,10 +44,6 @@ import org.springframework.util.ClassUtils;
  */
 public final class ServiceProtector implements SmartInitializingSingleton {
   private static final Logger log = LoggerFactory.getLogger(ServiceProtector.class);
-  private static final boolean HAS_SECURITY =
-      ClassUtils.isPresent(
-          "org.springframework.security.core.context.SecurityContextHolder",
-          ServiceProtector.class.getClassLoader());
 
   private final ConfigurableListableBeanFactory beans;
   private final Ledger ledger;
@@ -139,21 +133,23 @@ public final class ServiceProtector implements SmartInitializingSingleton {
     MethodDescriptor<Q, R> descriptor = rpc.getMethodDescriptor();
     HandlerEndings endings =
         new HandlerEndings(
-            beans.getBeanProvider(GrpcExceptionHandler.class).orderedStream().toList());
+            beans.getBeanProvider(GrpcExceptionHandler.class).orderedStream().toList(),
+            transactions);
     IdempotencyInterceptor.Builder builder =
-        IdempotencyInterceptor.builder(ledger, callers()).exceptionMapper(endings::statusOf);
+        IdempotencyInterceptor.builder(ledger, new Callers(beans, caller, transactions::tenant))
+            .exceptionMapper(endings::statusOf);
     if (method.settings().value() == Effect.TRANSACTIONAL) {
       builder.transactional(descriptor);
-      followTransactional(method, descriptor);
+      checkTransactional(method);
     }
     apply(method.settings(), descriptor, builder);
     ServerCallHandler<Q, R> handler =
         behind(builder.build(), behind(endings, rpc.getServerCallHandler()));
     return rpc.withServerCallHandler(
-        HAS_SECURITY ? behind(new SpringSecurity(beans, bean, method), handler) : handler);
+        Callers.HAS_SECURITY ? behind(new SpringSecurity(beans, bean, method), handler) : handler);
   }
 
-  private void followTransactional(AnnotatedMethod method, MethodDescriptor<?, ?> rpc) {
+  private void checkTransactional(AnnotatedMethod method) {
     if (method.has(Async.class)) {
       throw new IllegalArgumentException(
           "@Async would move its writes out of the attempt's transaction");
@@ -164,7 +160,7 @@ public final class ServiceProtector implements SmartInitializingSingleton {
     TransactionAttribute attribute =
         attributes.getTransactionAttribute(method.method(), method.type());
     if (attribute != null) {
-      transactions.declare(rpc.getFullMethodName(), attribute);
+      transactions.check(attribute);
     }
   }
 
@@ -192,28 +188,6 @@ public final class ServiceProtector implements SmartInitializingSingleton {
 
   private Duration duration(String setting, String text) {
     return Durations.parse(setting, String.valueOf(beans.resolveEmbeddedValue(text)));
-  }
-
-  private CallerResolver callers() {
-    CallerResolver bean = beans.getBeanProvider(CallerResolver.class).getIfAvailable();
-    if (bean != null) {
-      return bean;
-    } else if (caller != null) {
-      return callersNamed(caller);
-    } else if (HAS_SECURITY && SpringSecurity.authenticatesCalls(beans)) {
-      return (call, headers) -> SpringSecurity.authenticatedName();
-    }
-    throw new IllegalArgumentException(
-        "nothing says who the caller is. Authenticate gRPC calls with Spring Security, set opledger.caller to single, mtls or header:NAME, or add a CallerResolver bean");
-  }
-
-  private static CallerResolver callersNamed(String setting) {
-    try {
-      return CallerResolver.parse(setting);
-    } catch (IllegalArgumentException e) {
-      throw new IllegalArgumentException(
-          "cannot use opledger.caller (single, mtls or header:NAME): " + e.getMessage(), e);
-    }
   }
 
   private static <Q, R> ServerCallHandler<Q, R> behind(

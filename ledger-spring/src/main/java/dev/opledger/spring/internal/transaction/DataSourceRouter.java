@@ -1,7 +1,6 @@
 package dev.opledger.spring.internal.transaction;
 
 import dev.opledger.Attempt;
-import dev.opledger.Effect;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.spring.internal.BeanProxies;
 import java.util.Objects;
@@ -15,24 +14,22 @@ import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.util.function.SingletonSupplier;
 
 /**
- * Stands before the application's data source, and decides whether a connection is the attempt's or
- * the pool's. Thread-safe.
+ * Stands before the application's data source, and lets a running attempt decide whether a
+ * connection is its own or the pool's. Thread-safe.
  */
 public final class DataSourceRouter implements BeanPostProcessor {
-  private static final String HIBERNATE_ISOLATED_WORK = ".JdbcIsolationDelegate";
-
   private final ConfigurableListableBeanFactory beans;
+  private final RunningAttempts attempts;
   private final Supplier<String> beanName;
-
-  @SuppressWarnings("ThreadLocalUsage") // Two applications in one JVM must not share it.
-  private final ThreadLocal<@Nullable AttemptConnection> bound = new ThreadLocal<>();
 
   private volatile @Nullable DataSource pool;
   private volatile @Nullable PostgresLedger ledger;
 
   /** {@code chosen} is the data source's bean name, or null if the application has only one. */
-  public DataSourceRouter(ConfigurableListableBeanFactory beans, @Nullable String chosen) {
+  public DataSourceRouter(
+      ConfigurableListableBeanFactory beans, RunningAttempts attempts, @Nullable String chosen) {
     this.beans = beans;
+    this.attempts = attempts;
     this.beanName =
         SingletonSupplier.of(
             () -> BeanChoice.of(beans, DataSource.class, "opledger.data-source", chosen));
@@ -48,7 +45,7 @@ public final class DataSourceRouter implements BeanPostProcessor {
   }
 
   /** The data source as the application sees it. */
-  public DataSource dataSource() {
+  DataSource dataSource() {
     return beans.getBean(beanName.get(), DataSource.class);
   }
 
@@ -68,44 +65,31 @@ public final class DataSourceRouter implements BeanPostProcessor {
     ledger = started;
   }
 
-  DataSource attempts() {
-    return Objects.requireNonNull(ledger).transactionalDataSource();
-  }
-
-  /** Returns the one that was bound before, which the caller must bind again. */
-  @Nullable AttemptConnection bind(@Nullable AttemptConnection connection) {
-    AttemptConnection outer = bound.get();
-    bound.set(connection);
-    return outer;
-  }
-
-  /** The attempt's connection, if this thread's present Spring transaction is an attempt's. */
-  @Nullable AttemptConnection current() {
-    AttemptConnection connection = bound.get();
-    return connection != null && connection.isCurrent() ? connection : null;
+  PostgresLedger ledger() {
+    return Objects.requireNonNull(ledger);
   }
 
   private @Nullable Object getConnection(MethodInvocation call) throws Throwable {
-    if (!Attempt.isActive() || Attempt.current().effect() != Effect.TRANSACTIONAL) {
+    PostgresLedger started = ledger;
+    if (started == null || !Attempt.isActive()) {
       return call.proceed();
     }
-    AttemptConnection connection = bound.get();
-    if (connection != null && connection.isWanted()) {
-      return connection.lend();
+    RunningAttempts.Entry attempt = attempts.current();
+    if (attempt == null) {
+      // It is external, or has ended. Work that outlives a rollback must not reach the pool.
+      return AopUtils.invokeJoinpointUsingReflection(
+          started.dataSource(),
+          DataSource.class.getMethod("getConnection", call.getMethod().getParameterTypes()),
+          call.getArguments());
     }
-    if ((connection != null && !connection.isCurrent()) || isForGeneratedIds()) {
-      return call.proceed();
+    Participant participant = attempt.participant();
+    if (call.getArguments().length == 0) {
+      return participant.getConnection();
     }
-    // Code that goes round Spring, or a thread under Attempt.wrap. It joins, and cannot commit.
-    return AopUtils.invokeJoinpointUsingReflection(
-        attempts(),
-        DataSource.class.getMethod("getConnection", call.getMethod().getParameterTypes()),
-        call.getArguments());
-  }
-
-  /** Hibernate's table generator commits a block of ids by itself, which repeats no effect. */
-  private static boolean isForGeneratedIds() {
-    return StackWalker.getInstance()
-        .walk(frames -> frames.anyMatch(f -> f.getClassName().endsWith(HIBERNATE_ISOLATED_WORK)));
+    return participant.isInAttempt()
+        ? started
+            .dataSource()
+            .getConnection((String) call.getArguments()[0], (String) call.getArguments()[1])
+        : call.proceed();
   }
 }

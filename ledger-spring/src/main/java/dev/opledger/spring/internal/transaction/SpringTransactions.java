@@ -1,23 +1,22 @@
 package dev.opledger.spring.internal.transaction;
 
+import dev.opledger.Attempt;
 import dev.opledger.AttemptWrapper;
-import dev.opledger.AttemptWrapper.Completion;
 import dev.opledger.Effect;
-import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
+import java.sql.SQLException;
+import java.time.Duration;
+import java.util.Optional;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
-import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.jdbc.datasource.DataSourceTransactionManager;
 import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.TransactionStatus;
-import org.springframework.transaction.UnexpectedRollbackException;
 import org.springframework.transaction.interceptor.TransactionAttribute;
 import org.springframework.transaction.support.DefaultTransactionDefinition;
-import org.springframework.transaction.support.ResourceHolderSupport;
-import org.springframework.transaction.support.ResourceTransactionManager;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionTemplate;
+import org.springframework.util.ClassUtils;
 import org.springframework.util.StringUtils;
 
 /**
@@ -27,29 +26,46 @@ import org.springframework.util.StringUtils;
 public final class SpringTransactions implements AttemptWrapper {
   private static final TransactionDefinition APART =
       new DefaultTransactionDefinition(TransactionDefinition.PROPAGATION_NOT_SUPPORTED);
+  private static final boolean HAS_JPA =
+      ClassUtils.isPresent(
+              "org.springframework.orm.jpa.JpaTransactionManager",
+              SpringTransactions.class.getClassLoader())
+          && ClassUtils.isPresent(
+              "jakarta.persistence.EntityManager", SpringTransactions.class.getClassLoader());
 
+  private final RunningAttempts attempts;
   private final DataSourceRouter router;
-  private final DataSource dataSource;
-  private final DataSource pool;
   private final String managerName;
-  private final PlatformTransactionManager manager;
-  private final Map<String, TransactionDefinition> declared = new ConcurrentHashMap<>();
+  private final Application application;
+  private final Duration timeout;
 
-  /** {@code chosen} is the transaction manager's bean name, or null if there is only one. */
+  /** {@code timeout} bounds a wait for another thread's transaction in the same attempt. */
   public SpringTransactions(
-      DataSourceRouter router, ConfigurableListableBeanFactory beans, @Nullable String chosen) {
+      RunningAttempts attempts,
+      DataSourceRouter router,
+      TransactionManagerRouter managers,
+      Duration timeout) {
+    this.attempts = attempts;
     this.router = router;
-    this.dataSource = router.dataSource();
-    this.pool = router.pool();
-    this.managerName =
-        BeanChoice.of(
-            beans, PlatformTransactionManager.class, "opledger.transaction-manager", chosen);
-    this.manager = beans.getBean(managerName, PlatformTransactionManager.class);
+    this.managerName = managers.beanName();
+    this.timeout = timeout;
+    PlatformTransactionManager manager = managers.manager();
+    this.application =
+        new Application(
+            router.dataSource(), router.pool(), manager, HAS_JPA ? Jpa.of(manager) : null);
   }
 
   /** Fails unless the manager's transactions are on the data source, where writes can join. */
   public void checkManager() {
-    if (!Boolean.TRUE.equals(new TransactionTemplate(manager).execute(status -> isOpen()))) {
+    // A trial transaction is the last resort, since there is no tenant at the start.
+    Jpa jpa = application.jpa();
+    DataSource declared =
+        application.manager() instanceof DataSourceTransactionManager jdbc
+            ? jdbc.getDataSource()
+            : jpa == null ? null : jpa.dataSource();
+    if (!application.dataSource().equals(declared)
+        && !Boolean.TRUE.equals(
+            new TransactionTemplate(application.manager()).execute(status -> isOpen()))) {
       throw new IllegalStateException(
           "The transaction manager '%s' does not manage opledger's data source. Set opledger.transaction-manager or opledger.data-source."
               .formatted(managerName));
@@ -57,111 +73,102 @@ public final class SpringTransactions implements AttemptWrapper {
   }
 
   /**
-   * Has a method's attempts follow its {@code @Transactional}.
+   * Checks the {@code @Transactional} of a {@code TRANSACTIONAL} method.
    *
-   * @throws IllegalArgumentException if its writes could then not commit with its outcome
+   * @throws IllegalArgumentException if its writes could not commit with its outcome
    */
-  public void declare(String method, TransactionAttribute attribute) {
+  public void check(TransactionAttribute attribute) {
     String qualifier = attribute.getQualifier();
     if (attribute.isReadOnly()) {
       throw new IllegalArgumentException(
           "its @Transactional is read-only, but the outcome is written in that transaction");
-    } else if (!IsolationAdvisor.joins(attribute)) {
+    } else if (!Participant.joins(attribute)) {
       throw new IllegalArgumentException(
           "the propagation of its @Transactional would keep its writes apart from the outcome");
     } else if (StringUtils.hasText(qualifier) && !qualifier.equals(managerName)) {
       throw new IllegalArgumentException(
           "its @Transactional names a transaction manager other than '" + managerName + "'");
     }
-    declared.put(method, attribute);
   }
 
   /** Whether this thread is in a Spring transaction on the ledger's database. */
   public boolean isOpen() {
+    return application.isInTransaction();
+  }
+
+  /** Whether this thread is in a Spring transaction that does not commit with the outcome. */
+  public boolean isOpenApartFrom(Attempt attempt) {
+    RunningAttempts.Entry entry = attempts.of(attempt);
     return TransactionSynchronizationManager.isActualTransactionActive()
-        && TransactionSynchronizationManager.hasResource(dataSource);
+        && TransactionSynchronizationManager.isSynchronizationActive()
+        && !(entry != null && isOpen() && entry.participant().isInAttempt());
+  }
+
+  /** Hibernate's tenant on this thread. */
+  public Optional<String> tenant() {
+    return Optional.ofNullable(application.tenant()).map(Object::toString);
+  }
+
+  /** Call it before the ledger gets the handler's success. */
+  public void noteSuccess(Attempt attempt) {
+    RunningAttempts.Entry entry = attempts.of(attempt);
+    if (entry != null) {
+      entry.state().noteSuccess();
+    }
+  }
+
+  /** Call it before the ledger gets any other answer, which {@code cause} may have led to. */
+  public void noteFailure(Attempt attempt, @Nullable Throwable cause) {
+    RunningAttempts.Entry entry = attempts.of(attempt);
+    if (entry != null) {
+      entry.state().noteFailure(cause, entry.handler()::isRollbackOnly);
+    }
+  }
+
+  @Override
+  public boolean wraps(Attempt attempt) {
+    return attempt.effect() == Effect.TRANSACTIONAL || isOpen();
   }
 
   @Override
   public Around prepare(String method) {
     return (attempt, stages) -> {
-      if (attempt.effect() == Effect.TRANSACTIONAL) {
-        AttemptConnection connection =
-            new AttemptConnection(dataSource, router.attempts(), pool, stages);
-        AttemptConnection outer = router.bind(connection);
-        Runnable restore = hideOpenEntityManager();
-        try {
-          runInTransaction(method, connection, stages);
-        } finally {
-          restore.run();
-          router.bind(outer);
+      TransactionStatus apart = application.manager().getTransaction(APART);
+      try {
+        if (attempt.effect() == Effect.TRANSACTIONAL) {
+          runInTransaction(method, attempt, stages);
+        } else {
+          stages.runHandler();
         }
-      } else if (isOpen()) {
-        new TransactionTemplate(manager, APART).executeWithoutResult(status -> stages.runHandler());
-      } else {
-        stages.runHandler();
+      } finally {
+        application.manager().commit(apart);
       }
     };
   }
 
-  /**
-   * Spring's "open in view" keeps one on a web request's thread. The transaction would reuse it,
-   * and with it a connection that was taken before the attempt or is kept after it.
-   */
-  private Runnable hideOpenEntityManager() {
-    Object factory =
-        manager instanceof ResourceTransactionManager resources
-            ? resources.getResourceFactory()
-            : dataSource;
-    if (TransactionSynchronizationManager.getResource(factory) instanceof ResourceHolderSupport open
-        && !open.isSynchronizedWithTransaction()) {
-      TransactionSynchronizationManager.unbindResource(factory);
-      return () -> TransactionSynchronizationManager.bindResource(factory, open);
-    }
-    return () -> {};
-  }
-
-  private void runInTransaction(String method, AttemptConnection connection, Stages stages) {
-    TransactionDefinition wanted =
-        declared.getOrDefault(method, TransactionDefinition.withDefaults());
-    DefaultTransactionDefinition definition =
-        new DefaultTransactionDefinition(TransactionDefinition.PROPAGATION_REQUIRES_NEW);
-    definition.setName(method);
-    definition.setTimeout(wanted.getTimeout());
-    TransactionStatus status = manager.getTransaction(definition);
-    boolean succeeded = false;
+  private void runInTransaction(String method, Attempt attempt, Stages stages) throws SQLException {
+    AttemptState state =
+        new AttemptState(attempt, application.pool(), router.ledger().dataSource());
+    HandlerThread handler = new HandlerThread(application, state, method);
+    OtherThreads others = new OtherThreads(application, state, handler::hasBegun, timeout);
+    LedgerCommit commit = new LedgerCommit(handler, () -> others.inLastTurn(stages::finish));
+    attempts.add(
+        attempt, new RunningAttempts.Entry(state, Thread.currentThread(), handler, others));
     try {
-      connection.requireTaken();
-      IsolationAdvisor.raise(connection, wanted.getIsolationLevel());
-      succeeded = stages.runHandler();
-      if (!succeeded) {
+      handler.start();
+      if (stages.runHandler()) {
+        commit.run();
+      } else {
         // First, so that rollback listeners find the transaction gone.
         stages.finish();
       }
     } finally {
-      connection.allowEnd();
-      if (!succeeded) {
-        manager.rollback(status);
+      try {
+        handler.close();
+        others.tellListeners(commit.completion());
+      } finally {
+        attempts.remove(attempt);
       }
-    }
-    if (succeeded) {
-      commit(status, connection);
-    }
-  }
-
-  /** What this throws before the ledger's commit takes the handler's success back. */
-  private void commit(TransactionStatus status, AttemptConnection connection) {
-    try {
-      manager.commit(status);
-    } catch (RuntimeException e) {
-      Completion completion = connection.completion();
-      if (completion == null || completion == Completion.APPLIED) {
-        throw e;
-      }
-      // The ledger's own result, which it has already logged and told the caller.
-    }
-    if (connection.completion() == null) {
-      throw new UnexpectedRollbackException("the handler succeeded, but Spring did not commit");
     }
   }
 }

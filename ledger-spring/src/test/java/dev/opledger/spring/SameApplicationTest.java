@@ -1,0 +1,838 @@
+package dev.opledger.spring;
+
+import static dev.opledger.spring.bank.Setup.LAZY_REPLICA;
+import static dev.opledger.spring.bank.Setup.ROUTING;
+import static dev.opledger.spring.bank.Setup.SCHEMA_PROVIDER;
+import static dev.opledger.spring.bank.Setup.TENANT_COLUMN;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import com.zaxxer.hikari.HikariDataSource;
+import dev.opledger.Command;
+import dev.opledger.Effect;
+import dev.opledger.Ledger;
+import dev.opledger.RejectedException;
+import dev.opledger.Result;
+import dev.opledger.fixtures.Relay;
+import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.Trip;
+import dev.opledger.fixtures.Unchecked;
+import dev.opledger.fixtures.Waiting;
+import dev.opledger.spring.bank.Account;
+import dev.opledger.spring.bank.Bank;
+import dev.opledger.spring.bank.Bank.Outcome;
+import dev.opledger.spring.bank.Bank.Teller;
+import dev.opledger.spring.bank.LockedAccounts;
+import dev.opledger.spring.bank.Setup;
+import dev.opledger.spring.bank.Tenant;
+import dev.opledger.spring.shop.Order;
+import dev.opledger.spring.shop.Work;
+import dev.opledger.spring.shop.v1.Reply;
+import dev.opledger.spring.shop.v1.Request;
+import dev.opledger.spring.shop.v1.ShopGrpc;
+import io.grpc.Context;
+import io.grpc.MethodDescriptor;
+import io.grpc.Status;
+import jakarta.persistence.EntityManager;
+import jakarta.persistence.EntityManagerFactory;
+import java.lang.annotation.Retention;
+import java.lang.annotation.RetentionPolicy;
+import java.sql.Connection;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.CyclicBarrier;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.Nested;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.dao.ConcurrencyFailureException;
+import org.springframework.dao.DataIntegrityViolationException;
+import org.springframework.orm.jpa.EntityManagerHolder;
+import org.springframework.transaction.PlatformTransactionManager;
+import org.springframework.transaction.TransactionDefinition;
+import org.springframework.transaction.TransactionException;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
+import org.springframework.transaction.support.TransactionTemplate;
+
+/** A first call leaves the rows that the same application leaves with no starter, or it fails. */
+@Tag(Slow.TAG)
+class SameApplicationTest {
+  private static final MethodDescriptor<Request, Reply> PLAIN = ShopGrpc.getPlainMethod();
+  private static final MethodDescriptor<Request, Reply> ANNOTATED = ShopGrpc.getAnnotatedMethod();
+
+  @Retention(RetentionPolicy.RUNTIME)
+  @ParameterizedTest
+  @EnumSource(
+      value = Setup.class,
+      names = {"TENANT_COLUMN", "SCHEMA_PROVIDER", "SCHEMA_WRAPPER", "ROUTING"})
+  @interface WithTenants {}
+
+  @Retention(RetentionPolicy.RUNTIME)
+  @ParameterizedTest
+  @EnumSource(
+      value = Setup.class,
+      names = {"TENANT_COLUMN", "ROUTING"})
+  @interface WithAndWithoutJpa {}
+
+  @AfterAll
+  static void stop() {
+    Bank.stopAll();
+  }
+
+  private static Outcome ok(String... rows) {
+    return new Outcome("OK", List.of(rows));
+  }
+
+  private static Outcome failed(String result, String... rows) {
+    return new Outcome(result, List.of(rows));
+  }
+
+  private static String rowOfA(Setup setup, int amount) {
+    return (setup == TENANT_COLUMN ? "public a " : "a a ") + amount;
+  }
+
+  private static TransactionTemplate serializable(Teller teller) {
+    TransactionTemplate template =
+        new TransactionTemplate(teller.app().bean(PlatformTransactionManager.class));
+    template.setIsolationLevel(TransactionDefinition.ISOLATION_SERIALIZABLE);
+    return template;
+  }
+
+  /** Commits from outside the application. */
+  private static void deposit(Teller teller, int amount) {
+    teller
+        .app()
+        .database
+        .execute(
+            "UPDATE orders SET amount = amount + ?, version = version + 1 WHERE name = ?",
+            amount,
+            teller.order().name);
+  }
+
+  private static Result runOnce(Teller teller, Ledger.Block block) {
+    return teller
+        .app()
+        .bean(Ledger.class)
+        .runOnce(
+            Command.of(Effect.TRANSACTIONAL, "job", "jobs.Fees/Charge", teller.order().name, null),
+            block);
+  }
+
+  @Nested
+  class Tenants {
+    @WithTenants
+    void tenantThatAnInterceptorSetsGetsTheRow(Setup setup) {
+      for (MethodDescriptor<Request, Reply> method : List.of(ANNOTATED, PLAIN)) {
+        assertThat(
+                Bank.on(setup)
+                    .compare(
+                        ANNOTATED,
+                        method,
+                        t -> t.order().with("x-tenant", "a").does(() -> t.open(5))))
+            .isEqualTo(ok(rowOfA(setup, 5)));
+      }
+    }
+
+    @WithTenants
+    void tenantThatTheHandlerSetsGetsTheRow(Setup setup) {
+      Bank.Script script =
+          t -> t.order().does(() -> Tenant.as("a", () -> t.service().required(() -> t.open(5))));
+
+      assertThat(Bank.on(setup).compare(PLAIN, script)).isEqualTo(ok(rowOfA(setup, 5)));
+    }
+
+    @WithTenants
+    void handlerMayLookUpItsTenantFirst(Setup setup) {
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        t.service().readOnly(() -> t.query("SELECT count(*) FROM orders"));
+                        Tenant.as("a", () -> t.service().required(() -> t.open(5)));
+                      });
+
+      assertThat(Bank.on(setup).compare(PLAIN, script)).isEqualTo(ok(rowOfA(setup, 5)));
+    }
+
+    @Test
+    void queryWithNoTransactionReadsFromTheTenantThatTheHandlerSet() {
+      Bank.Script script =
+          t -> {
+            t.given("a", "a", 10);
+            Runnable debit =
+                () -> {
+                  Account account = t.accounts().findByName(t.order().name);
+                  account.amount -= 3;
+                  t.accounts().save(account);
+                };
+            t.order().does(() -> Tenant.as("a", debit));
+          };
+
+      assertThat(Bank.on(SCHEMA_PROVIDER).compare(PLAIN, script)).isEqualTo(ok("a a 7"));
+    }
+
+    @Test
+    void entityOfOneTenantIsNotServedToAnother() {
+      Bank.Script script =
+          t -> {
+            t.given("a", "a", 10);
+            t.given("b", "b", 20);
+            t.order()
+                .does(
+                    () -> {
+                      Tenant.as("a", t::find);
+                      Tenant.as("b", () -> t.service().required(() -> t.find().amount++));
+                    });
+          };
+
+      assertThat(Bank.on(SCHEMA_PROVIDER).compare(PLAIN, script)).isEqualTo(ok("a a 10", "b b 21"));
+    }
+
+    @ParameterizedTest
+    @EnumSource(names = {"TENANT_COLUMN", "SCHEMA_PROVIDER", "ROUTING"})
+    void laterTransactionForAnotherTenantFailsTheCallThoughTheHandlerGoesOn(Setup setup) {
+      List<String> reasons = new CopyOnWriteArrayList<>();
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        Tenant.as("a", () -> t.service().required(() -> t.open(5)));
+                        try {
+                          Tenant.as("b", () -> t.service().required(() -> t.order().insert()));
+                        } catch (TransactionException e) {
+                          reasons.add(e.getMessage());
+                        }
+                      });
+
+      assertThat(Bank.on(setup).send(PLAIN, script)).isEqualTo(failed("INTERNAL"));
+      assertThat(reasons).singleElement().asString().contains("changed after the attempt's");
+    }
+
+    @Test
+    void laterStatementForAnotherRouteFailsTheCall() {
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        t.query("SELECT 1");
+                        Tenant.as("a", () -> t.open(5));
+                      });
+
+      assertThat(Bank.on(ROUTING).send(PLAIN, script)).isEqualTo(failed("INTERNAL"));
+    }
+
+    @Test
+    void tenantThatIsSetInsideAnOpenTransactionChangesNothing() {
+      Bank.Script script =
+          t -> t.order().does(() -> Tenant.as("a", () -> t.service().required(() -> t.open(5))));
+
+      assertThat(Bank.on(ROUTING).compare(ANNOTATED, script)).isEqualTo(ok("public a 5"));
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"success", "refusal", "failed flush"})
+    void schemaIsResetBeforeAnyoneElseGetsTheConnection(String ending) throws Exception {
+      Bank bank = Bank.on(SCHEMA_PROVIDER);
+      HikariDataSource pool = bank.withStarter.bean(HikariDataSource.class);
+      CompletableFuture<String> lentMeanwhile = new CompletableFuture<>();
+      // Listeners run between the transaction's end and the reset.
+      Runnable borrow =
+          () ->
+              Unchecked.run(
+                  () -> {
+                    try (Connection connection = pool.getConnection()) {
+                      lentMeanwhile.complete(connection.getSchema());
+                    }
+                  });
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        t.app()
+                            .bean(EntityManager.class)
+                            .persist(
+                                new Account(t.order().name, ending.endsWith("flush") ? -1 : 5));
+                        t.app().context.publishEvent(new Work.Event(() -> {}, borrow, borrow));
+                        if (ending.equals("refusal")) {
+                          Work.refuse();
+                        }
+                      });
+      List<Connection> all = new ArrayList<>();
+
+      Outcome outcome = Tenant.everywhere("a", () -> bank.send(PLAIN, script));
+
+      assertThat(outcome.result().equals("OK")).isEqualTo(ending.equals("success"));
+      assertThat(lentMeanwhile).succeedsWithin(Duration.ofMinutes(1)).isEqualTo("public");
+      Waiting.until(() -> pool.getHikariPoolMXBean().getActiveConnections() == 0);
+      try {
+        while (all.size() < pool.getMaximumPoolSize()) {
+          all.add(pool.getConnection());
+        }
+        assertThat(all).map(each -> Unchecked.get(each::getSchema)).containsOnly("public");
+      } finally {
+        for (Connection each : all) {
+          each.close();
+        }
+      }
+    }
+
+    @Test
+    void threadThatResetsTheSchemaUnderTheHandlersChangesFailsTheCall() {
+      Bank.Script script =
+          t -> {
+            Runnable other = () -> Tenant.as("a", () -> t.service().required(t.order()::insert));
+            t.order()
+                .with("x-tenant", "a")
+                .does(
+                    () -> {
+                      t.open(5);
+                      CompletableFuture.runAsync(
+                              Context.current().wrap(other), task -> new Thread(task).start())
+                          .join();
+                    });
+          };
+
+      assertThat(Bank.on(SCHEMA_PROVIDER).send(PLAIN, script)).isEqualTo(failed("INTERNAL"));
+    }
+
+    @Test
+    void sameCallerAndKeyUnderAnotherTenantGetsNoReplay() {
+      Teller teller = Bank.on(TENANT_COLUMN).teller(PLAIN);
+      Order order = teller.order().does(() -> teller.open(5));
+
+      assertThat(Stream.of("a", "b", "a"))
+          .map(tenant -> order.with("x-tenant", tenant).result())
+          .containsExactly("OK", "INVALID_ARGUMENT KEY_REUSED", "OK replayed");
+    }
+
+    @Test
+    void sameCommandUnderAnotherTenantGetsNoReplay() {
+      Teller teller = Bank.on(TENANT_COLUMN).teller(PLAIN);
+      List<Class<?>> results = new ArrayList<>();
+
+      for (String tenant : List.of("a", "b", "a")) {
+        Tenant.as(tenant, () -> results.add(runOnce(teller, attempt -> new byte[0]).getClass()));
+      }
+
+      assertThat(results)
+          .containsExactly(Result.Applied.class, Result.KeyReused.class, Result.Applied.class);
+    }
+
+    @Test
+    void keyThatWasStoredWithNoTenantReplaysUnderAny() {
+      Order stored = Bank.on(ROUTING).teller(PLAIN).order().does(() -> {});
+      assertThat(stored.result()).isEqualTo("OK");
+
+      Order retry = stored.sentTo(Bank.on(TENANT_COLUMN).withStarter);
+
+      assertThat(retry.with("x-tenant", "a").result()).isEqualTo("OK replayed");
+    }
+  }
+
+  @Nested
+  class Reads {
+    @ParameterizedTest
+    @EnumSource(names = {"TENANT_COLUMN", "SCHEMA_PROVIDER", "ROUTED_REPLICA"})
+    void entityFromAReadOnlyTransactionIsStillSavedWhenItChanges(Setup setup) {
+      Bank.Script script =
+          t -> {
+            t.given(10);
+            t.given("replica", "public", 99);
+            t.order()
+                .does(
+                    () -> {
+                      Account account = t.find();
+                      account.amount -= 1;
+                      t.accounts().count();
+                      t.service().required(() -> {});
+                      account.amount -= 2;
+                    });
+          };
+      Bank.Script changeOnly =
+          t -> {
+            t.given(10);
+            t.order().does(() -> t.find().amount -= 3);
+          };
+
+      assertThat(Bank.on(setup).compare(ANNOTATED, PLAIN, script))
+          .isEqualTo(ok("public public 7", "replica public 99"));
+      assertThat(Bank.on(setup).compare(ANNOTATED, PLAIN, changeOnly))
+          .isEqualTo(ok("public public 7"));
+    }
+
+    @ParameterizedTest
+    @EnumSource(names = {"TENANT_COLUMN", "SCHEMA_PROVIDER", "ROUTED_REPLICA"})
+    void entityFromAReadOnlyTransactionStillLoadsLazily(Setup setup) {
+      for (boolean loadsApart : List.of(false, true)) {
+        Bank.Script script =
+            t -> {
+              t.given(10);
+              t.order()
+                  .does(
+                      () -> {
+                        Account account = t.accounts().getReferenceById(t.order().name);
+                        if (loadsApart) {
+                          t.service().notSupported(() -> account.debit(0));
+                        }
+                        account.debit(3);
+                      });
+            };
+
+        assertThat(Bank.on(setup).compare(ANNOTATED, PLAIN, script))
+            .isEqualTo(ok("public public 7"));
+      }
+    }
+
+    @Test
+    void lockOfARepositorysFinderLastsUntilTheCommit() {
+      List<Long> free = new CopyOnWriteArrayList<>();
+      String count =
+          "SELECT count(*) FROM (SELECT FROM orders WHERE name = ? FOR UPDATE SKIP LOCKED) free";
+      Bank.Script script =
+          t -> {
+            t.given(10);
+            t.order()
+                .does(
+                    () -> {
+                      t.app().bean(LockedAccounts.class).findById(t.order().name).get().amount--;
+                      free.add(t.app().database.queryLong(count, t.order().name));
+                    });
+          };
+
+      assertThat(Bank.on(TENANT_COLUMN).compare(ANNOTATED, PLAIN, script))
+          .isEqualTo(ok("public public 9"));
+      assertThat(free).containsExactly(0L, 0L);
+    }
+
+    @ParameterizedTest
+    @EnumSource(names = {"ROUTED_REPLICA", "LAZY_REPLICA"})
+    void applicationWithAReplicaStartsAndWritesToThePrimary(Setup setup) {
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        t.service().readOnly(() -> t.query("SELECT 1"));
+                        t.service().required(() -> t.open(5));
+                      });
+
+      assertThat(Bank.on(setup).compare(PLAIN, script)).isEqualTo(ok("public public 5"));
+    }
+
+    @Test
+    void readGoesToTheReplicaOnlyBeforeTheFirstWrite() {
+      List<String> schemas = new ArrayList<>();
+      Bank.Script script =
+          t -> {
+            Runnable read = () -> schemas.add(t.query("SELECT current_schema"));
+            t.order()
+                .does(
+                    () -> {
+                      t.service().readOnly(read);
+                      t.service().required(() -> t.open(5));
+                      t.service().readOnly(read);
+                    });
+          };
+
+      assertThat(Bank.on(LAZY_REPLICA).send(PLAIN, script)).isEqualTo(ok("public public 5"));
+      assertThat(schemas).containsExactly("replica", "public");
+    }
+
+    @ParameterizedTest
+    @EnumSource(names = {"TENANT_COLUMN", "ROUTING", "ROUTED_REPLICA", "LAZY_REPLICA"})
+    void writeInAReadOnlyTransactionCannotCommitByItself(Setup setup) {
+      Bank.Script script = t -> t.order().does(() -> t.service().readOnly(t.order()::insert));
+
+      assertThat(Bank.on(setup).compare(PLAIN, script).rows()).isEmpty();
+    }
+
+    @Test
+    void accountThatIsOpenInViewIsDebitedInsideRunOnce() {
+      Teller teller = Bank.on(TENANT_COLUMN).teller(PLAIN);
+      teller.given(10);
+      EntityManagerFactory factory = teller.app().bean(EntityManagerFactory.class);
+
+      try (EntityManager inView = factory.createEntityManager()) {
+        TransactionSynchronizationManager.bindResource(factory, new EntityManagerHolder(inView));
+        Account account = teller.find();
+        Ledger.Block debit =
+            attempt -> {
+              account.amount -= 3;
+              return new byte[0];
+            };
+        assertThat(runOnce(teller, debit)).isInstanceOf(Result.Applied.class);
+        assertThat(runOnce(teller, debit)).isInstanceOf(Result.Applied.class);
+        assertThat(teller.rows()).containsExactly("public public 7");
+
+        teller.service().required(() -> account.amount--);
+      } finally {
+        TransactionSynchronizationManager.unbindResource(factory);
+      }
+
+      assertThat(teller.rows()).containsExactly("public public 6");
+    }
+  }
+
+  @Nested
+  class Refusals {
+    private final Bank bank = Bank.on(TENANT_COLUMN);
+
+    private Runnable wrongPin(Teller teller) {
+      return () -> {
+        teller.open(1);
+        throw new Work.WrongPin();
+      };
+    }
+
+    @WithAndWithoutJpa
+    void noRollbackForOnTheMethodKeepsTheWritesWithTheRefusal(Setup setup) {
+      List<Order> orders = new ArrayList<>();
+
+      Outcome outcome =
+          Bank.on(setup)
+              .compare(ShopGrpc.getKeepingMethod(), t -> orders.add(t.order().does(wrongPin(t))));
+
+      assertThat(outcome).isEqualTo(failed("PERMISSION_DENIED", "public public 1"));
+      assertThat(orders.get(1).result()).isEqualTo("PERMISSION_DENIED replayed");
+      assertThat(orders.get(1).runs()).isOne();
+    }
+
+    @WithAndWithoutJpa
+    void noRollbackForOnAServiceKeepsTheWritesWithTheRefusal(Setup setup) {
+      Bank.Script thrown = t -> t.order().does(() -> t.service().keeping(wrongPin(t)));
+      Bank.Script caught =
+          t ->
+              t.order()
+                  .handledBy(
+                      replies -> {
+                        assertThatThrownBy(() -> t.service().keeping(wrongPin(t)));
+                        replies.onError(Status.PERMISSION_DENIED.asException());
+                      });
+
+      assertThat(Stream.of(thrown, caught))
+          .map(script -> Bank.on(setup).compare(PLAIN, script))
+          .containsOnly(failed("PERMISSION_DENIED", "public public 1"));
+    }
+
+    @Test
+    void noRollbackForKeepsAJobsWritesWithItsRefusal() {
+      Teller teller = bank.teller(PLAIN);
+
+      Result result =
+          runOnce(
+              teller,
+              attempt -> {
+                assertThatThrownBy(() -> teller.service().keeping(wrongPin(teller)));
+                throw new RejectedException("wrong PIN");
+              });
+
+      assertThat(result).isInstanceOf(Result.Rejected.class);
+      assertThat(teller.rows()).containsExactly("public public 1");
+    }
+
+    @WithAndWithoutJpa
+    void outerTransactionThatRollsBackOverrulesNoRollbackFor(Setup setup) {
+      Bank.Script script = t -> t.order().does(() -> t.service().keeping(wrongPin(t)));
+
+      assertThat(Bank.on(setup).compare(ANNOTATED, script)).isEqualTo(failed("PERMISSION_DENIED"));
+    }
+
+    @Test
+    void laterRefusalForAnotherReasonKeepsNothing() {
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        assertThatThrownBy(() -> t.service().keeping(wrongPin(t)));
+                        t.service().required(() -> t.find().amount = 100);
+                        throw Status.NOT_FOUND.asRuntimeException();
+                      });
+
+      assertThat(bank.send(PLAIN, script)).isEqualTo(failed("NOT_FOUND"));
+    }
+
+    @Test
+    void refusalIsNotReplacedByTheFlushOfWhatItRefuses() {
+      Bank.Script script =
+          t -> {
+            t.given(10);
+            t.order()
+                .handledBy(
+                    replies -> {
+                      t.find().amount -= 50;
+                      replies.onError(Status.FAILED_PRECONDITION.asException());
+                    });
+          };
+
+      assertThat(bank.compare(ANNOTATED, script))
+          .isEqualTo(failed("FAILED_PRECONDITION", "public public 10"));
+    }
+
+    @WithTenants
+    void handlerCanCatchItsFirstTransactionsFailureAndGoOn(Setup setup) {
+      Bank.Script script =
+          t ->
+              t.order()
+                  .with("x-tenant", "a")
+                  .does(
+                      () -> {
+                        for (int i = 0; i < 2; i++) {
+                          assertThatThrownBy(
+                                  () ->
+                                      t.service()
+                                          .required(
+                                              () -> {
+                                                t.order().insert();
+                                                t.open(-1);
+                                              }))
+                              .isInstanceOf(DataIntegrityViolationException.class);
+                        }
+                        t.service().required(() -> t.open(5));
+                      });
+
+      assertThat(Bank.on(setup).compare(PLAIN, script)).isEqualTo(ok(rowOfA(setup, 5)));
+    }
+
+    @WithAndWithoutJpa
+    void caughtFailureThatWouldTakeEarlierWorkWithItFailsTheCall(Setup setup) {
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        t.service().required(() -> t.open(5));
+                        assertThatThrownBy(() -> t.service().required(Work::refuse));
+                      });
+
+      assertThat(Bank.on(setup).send(PLAIN, script)).isEqualTo(failed("INTERNAL"));
+    }
+
+    @Test
+    void caughtFailureThatWouldDetachAnEntityFailsTheCall() {
+      for (boolean readOnly : List.of(true, false)) {
+        Bank.Script script =
+            t -> {
+              t.given(10);
+              t.order()
+                  .does(
+                      () -> {
+                        Account account = t.find();
+                        assertThatThrownBy(
+                            readOnly
+                                ? () -> t.service().readOnly(Work::refuse)
+                                : () -> t.service().required(Work::refuse));
+                        account.amount--;
+                      });
+            };
+
+        assertThat(bank.send(PLAIN, script)).isEqualTo(failed("INTERNAL", "public public 10"));
+      }
+    }
+
+    @WithAndWithoutJpa
+    void successThatWasGivenInsideARolledBackTransactionIsNotStored(Setup setup) {
+      Bank.Script script =
+          t ->
+              t.order()
+                  .handledBy(
+                      replies ->
+                          assertThatThrownBy(
+                              () ->
+                                  t.service()
+                                      .required(
+                                          () -> {
+                                            t.open(5);
+                                            t.order().answer(replies);
+                                            Work.refuse();
+                                          })));
+
+      assertThat(Bank.on(setup).send(PLAIN, script)).isEqualTo(failed("INTERNAL"));
+    }
+  }
+
+  @Nested
+  class Settings {
+    @WithAndWithoutJpa
+    void templateGetsTheIsolationThatItAsksFor(Setup setup) {
+      for (boolean readsFirst : List.of(false, true)) {
+        List<String> levels = new CopyOnWriteArrayList<>();
+        Bank.Script script =
+            t ->
+                t.order()
+                    .does(
+                        () -> {
+                          if (readsFirst) {
+                            t.service().readOnly(() -> t.query("SELECT 1"));
+                          }
+                          levels.add(
+                              serializable(t).execute(s -> t.query("SHOW transaction_isolation")));
+                        });
+
+        assertThat(Bank.on(setup).compare(PLAIN, script)).isEqualTo(ok());
+        assertThat(levels).containsExactly("serializable", "serializable");
+      }
+    }
+
+    @WithAndWithoutJpa
+    void templateThatAsksForItsIsolationTooLateFailsTheCall(Setup setup) {
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        t.open(5);
+                        serializable(t).executeWithoutResult(s -> {});
+                      });
+
+      assertThat(Bank.on(setup).send(PLAIN, script)).isEqualTo(failed("INTERNAL"));
+    }
+
+    @Test
+    void serializableTransactionSeesNoEntityFromBeforeItsSnapshot() {
+      Bank.Script script =
+          t -> {
+            t.given(10);
+            t.order()
+                .does(
+                    () -> {
+                      t.find();
+                      deposit(t, 100);
+                      serializable(t).executeWithoutResult(s -> t.find().amount--);
+                    });
+          };
+
+      assertThat(Bank.on(TENANT_COLUMN).compare(PLAIN, script)).isEqualTo(ok("public public 109"));
+    }
+
+    @WithAndWithoutJpa
+    void ordinaryCallSendsOnlyItsWriteAndItsCommit(Setup setup) {
+      Teller teller = Bank.on(setup).teller(PLAIN);
+      teller.order().does(() -> teller.service().required(() -> teller.open(5)));
+      List<Trip> trips = new CopyOnWriteArrayList<>();
+      Relay.Cut watch =
+          teller.app().relay.cutNext(trip -> !trips.add(trip), Relay.Fault.REQUEST_LOST);
+
+      try {
+        assertThat(teller.order().result()).isEqualTo("OK");
+      } finally {
+        watch.cancel();
+      }
+
+      assertThat(trips)
+          .filteredOn(
+              trip ->
+                  trip.mentions("orders")
+                      || trip.mentions("default_transaction_read_only")
+                      || trip.mentions("SAVEPOINT"))
+          .map(Trip::kind)
+          .containsExactly(Trip.Kind.OTHER, Trip.Kind.HANDLER_COMMIT);
+    }
+
+    @WithAndWithoutJpa
+    void nestedTransactionRunsWhereItWouldHaveBeenTheOutermost(Setup setup) {
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        t.service().nested(() -> t.open(5));
+                        t.service().nested(() -> t.query("SELECT 1"));
+                      });
+
+      assertThat(Bank.on(setup).compare(PLAIN, script)).isEqualTo(ok("public public 5"));
+    }
+
+    @WithAndWithoutJpa
+    void mandatoryTransactionFindsTheAttempts(Setup setup) {
+      Bank.Script script = t -> t.order().does(() -> t.service().mandatory(() -> t.open(5)));
+
+      assertThat(Bank.on(setup).compare(ANNOTATED, PLAIN, script)).isEqualTo(ok("public public 5"));
+    }
+  }
+
+  @Nested
+  class Conflicts {
+    private final Bank bank = Bank.on(TENANT_COLUMN);
+
+    private Runnable debitThatLosesOnce(Teller teller) {
+      CompletableFuture<Void> lost = new CompletableFuture<>();
+      return () -> {
+        teller.find().amount -= 3;
+        if (lost.complete(null)) {
+          deposit(teller, 100);
+        }
+      };
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {true, false})
+    void optimisticLockFailureIsNotAppliedAndARetryWins(boolean annotated) {
+      Teller teller = bank.teller(annotated ? ANNOTATED : PLAIN);
+      teller.given(10);
+      teller.order().does(debitThatLosesOnce(teller));
+
+      assertThat(teller.order().result()).isEqualTo("UNAVAILABLE NOT_APPLIED");
+      assertThat(teller.order().result()).isEqualTo("OK");
+      assertThat(teller.rows()).containsExactly("public public 107");
+    }
+
+    @Test
+    void handlerCanRetryASerializableTransactionItself() {
+      Bank.Script script =
+          t -> {
+            t.given(10);
+            Runnable debit = debitThatLosesOnce(t);
+            Runnable once = () -> serializable(t).executeWithoutResult(s -> debit.run());
+            t.order()
+                .does(
+                    () -> {
+                      assertThatThrownBy(once::run).isInstanceOf(ConcurrencyFailureException.class);
+                      once.run();
+                    });
+          };
+
+      assertThat(bank.compare(PLAIN, script)).isEqualTo(ok("public public 107"));
+    }
+
+    @Test
+    void loserOfADeadlockIsNotAppliedAndARetryWins() {
+      List<Teller> tellers = List.of(bank.teller(ANNOTATED), bank.teller(ANNOTATED));
+      CyclicBarrier bothHoldOne = new CyclicBarrier(2);
+      for (int i = 0; i < 2; i++) {
+        Teller own = tellers.get(i);
+        Teller other = tellers.get(1 - i);
+        own.given(10);
+        own.order()
+            .does(
+                () -> {
+                  own.find().amount--;
+                  own.accounts().flush();
+                  if (own.order().runs() == 1) {
+                    Unchecked.get(() -> bothHoldOne.await(1, TimeUnit.MINUTES));
+                  }
+                  other.find().amount++;
+                });
+      }
+
+      var calls = tellers.stream().map(teller -> teller.order().start()).toList();
+
+      List<String> results = calls.stream().map(call -> Order.resultOf(call.join())).toList();
+      assertThat(results).containsExactlyInAnyOrder("OK", "UNAVAILABLE NOT_APPLIED");
+      assertThat(tellers.get(1 - results.indexOf("OK")).order().result()).isEqualTo("OK");
+      assertThat(tellers).flatMap(Teller::rows).containsOnly("public public 10");
+    }
+  }
+}
