@@ -115,10 +115,15 @@ class PlainExecutorTest {
     }
   }
 
-  @Test
-  void failureIsReleasedIfTheAttemptsOwnTransactionHasWritten() {
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "/* hint */ Insert INTO entry VALUES ('')",
+        "SELECT FROM entry WHERE memo = '' FOR UPDATE"
+      })
+  void failureIsReleasedIfTheAttemptsOwnTransactionHasWritten(String sql) {
     try (StubBank bank = new StubBank(database)) {
-      var first = handOver(bank, () -> bank.write(key));
+      var first = handOver(bank, () -> bank.execute(sql));
 
       handedOver.join().fail(Status.UNAVAILABLE);
 

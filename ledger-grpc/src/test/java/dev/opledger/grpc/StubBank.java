@@ -36,6 +36,7 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
+import java.util.function.UnaryOperator;
 import javax.sql.DataSource;
 
 /**
@@ -81,6 +82,9 @@ final class StubBank implements AutoCloseable {
 
   /** How many calls have been through onHalfClose, and have given their thread back. */
   final AtomicInteger returns = new AtomicInteger();
+
+  /** The outer interceptor makes each call's context from gRPC's with this. */
+  volatile UnaryOperator<Context> outerContext = UnaryOperator.identity();
 
   final PostgresLedger ledger;
   volatile Handler handler = Responder::succeed;
@@ -203,7 +207,7 @@ final class StubBank implements AutoCloseable {
     public <Q, R> ServerCall.Listener<Q> interceptCall(
         ServerCall<Q, R> call, Metadata headers, ServerCallHandler<Q, R> next) {
       String tenant = headers.get(TENANT_HEADER);
-      Context context = Context.current().withValue(CONTEXT_TENANT, tenant);
+      Context context = outerContext.apply(Context.current()).withValue(CONTEXT_TENANT, tenant);
       return new SimpleForwardingServerCallListener<>(
           Contexts.interceptCall(context, call, headers, next)) {
         @Override

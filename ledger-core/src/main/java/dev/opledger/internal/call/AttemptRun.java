@@ -195,7 +195,7 @@ public final class AttemptRun {
     }
     // This runs the application's code, so the lock is not held.
     Ending ending = call.submission.handler().endingOf(thrown).asThrown();
-    if (!ending.isRefusal()) {
+    if (ending.kind() != Kind.FINAL_REFUSAL && !(ending.isRefusal() && transaction == null)) {
       hooks.report(attempt, thrown);
     }
     synchronized (this) {

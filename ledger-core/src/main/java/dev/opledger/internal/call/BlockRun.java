@@ -37,7 +37,9 @@ public final class BlockRun implements Submission.Handler {
   }
 
   public Result runCommand(Admission admission, Command command) {
-    if (CurrentAttempt.get() instanceof OwnedAttempt outer && outer.isInTransaction()) {
+    if (CurrentAttempt.get() instanceof OwnedAttempt outer
+        && outer.transaction() != null
+        && !outer.hasEnded()) {
       throw new IllegalStateException(
           "runOnce for %s was called in a TRANSACTIONAL attempt. It would commit apart from that attempt, or wait for its locks. Write directly in the attempt, or use Attempt.step or Attempt.afterCommit"
               .formatted(command.method()));

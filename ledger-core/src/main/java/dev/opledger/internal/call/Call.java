@@ -148,17 +148,18 @@ public final class Call {
     admission.stopLeading(this);
     List<Call> waiting = followers.close();
     told.complete(true);
-    if (before == Phase.ATTEMPT_STARTED) {
-      answer.complete(own);
-    } else {
-      answerUnrun(own);
-    }
     for (Call follower : waiting) {
       if (forFollowers == null) {
         admission.leadOrFollow(follower);
       } else {
         follower.answerUnrun(forFollowers);
       }
+    }
+    // Last, since sending it may run the application's code on this thread.
+    if (before == Phase.ATTEMPT_STARTED) {
+      answer.complete(own);
+    } else {
+      answerUnrun(own);
     }
   }
 
@@ -167,7 +168,10 @@ public final class Call {
     answer.complete(admission.withinLimits(given, submission.identity().caller(), delivered));
   }
 
-  /** Keeps the call's place for work that may outlast its answer. A call that has left returns. */
+  /**
+   * Keeps the call's place for work that may outlast its answer. If it has given its place up
+   * already, as before a late result, it takes one again.
+   */
   void keepPlaceUntil(CompletableFuture<?> work) {
     if (unfinishedWork.getAndIncrement() == 0) {
       admission.enter(submission);

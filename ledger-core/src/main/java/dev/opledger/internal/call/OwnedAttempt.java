@@ -1,6 +1,5 @@
 package dev.opledger.internal.call;
 
-import dev.opledger.Attempt;
 import dev.opledger.Effect;
 import dev.opledger.Ledger;
 import dev.opledger.RejectedException;
@@ -33,7 +32,7 @@ import org.jspecify.annotations.Nullable;
  * An attempt whose claim has won, as its handler sees it: what the handler may ask and declare.
  * {@link AttemptRun} runs it. Thread-safe.
  */
-public final class OwnedAttempt implements Attempt {
+public final class OwnedAttempt implements CurrentAttempt.Bindable {
   private static final String HEADER_VERSION = "1";
 
   /** A task that may throw {@code E}. */
@@ -103,9 +102,9 @@ public final class OwnedAttempt implements Attempt {
     return run.hasCommitted();
   }
 
-  /** Whether the handler is still at work in a transaction. */
-  public boolean isInTransaction() {
-    return transaction != null && !run.hasEnded();
+  @Override
+  public boolean hasEnded() {
+    return run.hasEnded();
   }
 
   /** What an upstream gives to {@code opledger.complete}, which reads this format. */

@@ -111,8 +111,8 @@ public final class Recorder {
       written.run();
     }
 
-    private void pauseThen(Runnable step) {
-      timers.later(Timers.pauseNanos(pauses++), step);
+    private void pauseThen(Runnable next) {
+      timers.later(Timers.pauseNanos(pauses++), next);
     }
   }
 }

@@ -54,7 +54,7 @@ public record Submission(
       part.run();
     }
 
-    /** The call has given up its place, with its outcome stored. Must not block. */
+    /** The call is answered, and nothing remains to be stored for it. Must not block. */
     default void onLeft() {}
   }
 

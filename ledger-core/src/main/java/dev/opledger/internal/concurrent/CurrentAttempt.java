@@ -17,20 +17,31 @@ public final class CurrentAttempt {
     Runnable attach(Binding binding);
   }
 
+  /** An attempt as this class needs to know it. */
+  public interface Bindable extends Attempt {
+    /** Whether its handler has ended. */
+    boolean hasEnded();
+  }
+
   /** One attempt, or none, from {@link #bind} until it is closed on the same thread. */
   public static final class Binding implements AutoCloseable {
-    private final @Nullable Attempt attempt;
-    private final @Nullable Binding outer = ON_THREAD.get();
+    private final @Nullable Bindable attempt;
+    private final @Nullable Binding beforeOnThread = ON_THREAD.get();
+    private final @Nullable Binding enclosing = current();
     private Runnable detach = () -> {};
 
-    private Binding(@Nullable Attempt attempt) {
+    private Binding(@Nullable Bindable attempt) {
       this.attempt = attempt;
+    }
+
+    private boolean isWithin(Attempt other) {
+      return other.equals(attempt) || (enclosing != null && enclosing.isWithin(other));
     }
 
     @Override
     public void close() {
       detach.run();
-      ON_THREAD.set(outer);
+      ON_THREAD.set(beforeOnThread);
     }
   }
 
@@ -43,12 +54,24 @@ public final class CurrentAttempt {
     carrier = context;
   }
 
-  /** The context comes first: every binding is put there too, so what it holds is the newest. */
   public static @Nullable Attempt get() {
+    Binding binding = current();
+    return binding == null ? null : binding.attempt;
+  }
+
+  /**
+   * The thread's binding comes first, since code in a step or a block may attach a context that it
+   * made earlier. The exception is another running call's work, which a future can resume here.
+   */
+  private static @Nullable Binding current() {
+    Binding onThread = ON_THREAD.get();
     Carrier context = carrier;
     Binding carried = context == null ? null : context.get();
-    Binding newest = carried == null ? ON_THREAD.get() : carried;
-    return newest == null ? null : newest.attempt;
+    if (onThread == null || carried == null) {
+      return onThread == null ? carried : onThread;
+    }
+    Bindable other = carried.attempt;
+    return other != null && !onThread.isWithin(other) && !other.hasEnded() ? carried : onThread;
   }
 
   /** Whether the ledger itself has bound this attempt here, and so will see the work return. */
@@ -57,7 +80,7 @@ public final class CurrentAttempt {
     return binding != null && attempt.equals(binding.attempt);
   }
 
-  public static Binding bind(@Nullable Attempt attempt) {
+  public static Binding bind(@Nullable Bindable attempt) {
     Binding binding = new Binding(attempt);
     ON_THREAD.set(binding);
     Carrier context = carrier;

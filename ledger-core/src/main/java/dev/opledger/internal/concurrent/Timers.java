@@ -89,7 +89,7 @@ public final class Timers {
       task.run();
     } catch (RuntimeException | Error e) {
       Threads.passOnLackOfMemory(e);
-      log.error("A step of a call failed unexpectedly", Text.redacted(e));
+      log.error("A task of the ledger failed unexpectedly", Text.redacted(e));
     }
   }
 }

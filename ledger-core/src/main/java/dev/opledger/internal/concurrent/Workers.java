@@ -113,7 +113,7 @@ public final class Workers implements Executor {
         task.run();
       } catch (RuntimeException | Error e) {
         Threads.passOnLackOfMemory(e);
-        log.error("A step of a call failed unexpectedly", Text.redacted(e));
+        log.error("A task of the ledger failed unexpectedly", Text.redacted(e));
       }
       // A handler's interrupt is not meant for the next task.
       Thread.interrupted();

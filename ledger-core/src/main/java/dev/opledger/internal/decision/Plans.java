@@ -4,7 +4,6 @@ import dev.opledger.AttemptWrapper.Completion;
 import dev.opledger.Reason;
 import dev.opledger.internal.decision.Answer.Declined;
 import dev.opledger.internal.decision.Answer.Executed;
-import dev.opledger.internal.decision.Ending.Kind;
 import dev.opledger.internal.decision.Facts.Declaration;
 import dev.opledger.internal.decision.Facts.Mode;
 import dev.opledger.internal.decision.Facts.Origin;
@@ -19,6 +18,11 @@ import dev.opledger.internal.model.TransactionUse;
 public final class Plans {
   private Plans() {}
 
+  /**
+   * The row of the table is the ending, after what was declared and the timeout. The column is the
+   * mode, but a transactional handler that may have written elsewhere takes the external one. Last,
+   * the operation's steps can veto the cell.
+   */
   public static Plan forEnding(Facts facts) {
     Ending ending = countedEnding(facts);
     Plan plan =
@@ -109,15 +113,21 @@ public final class Plans {
    */
   private static Ending countedEnding(Facts facts) {
     Ending ending = facts.report().declaredEnding();
-    if (!facts.overdue() || ending.kind() == Kind.NEVER_STARTED) {
+    if (!facts.overdue()) {
       return ending;
     }
-    boolean definite = ending.outcome() != null || ending.kind() == Kind.NOT_APPLIED;
-    boolean outsideTransaction =
-        facts.mode() != Mode.TRANSACTIONAL
-            || (facts.report().origin() == Origin.WITHOUT_ATTEMPT
-                && facts.use() == TransactionUse.UNUSED);
-    return definite && outsideTransaction ? ending : Ending.TIMED_OUT;
+    boolean noTransaction = facts.mode() != Mode.TRANSACTIONAL;
+    boolean counts =
+        switch (ending.kind()) {
+          case NEVER_STARTED -> true;
+          case NOT_APPLIED -> noTransaction || facts.mayHaveWrittenElsewhere();
+          case SUCCESS, FINAL_REFUSAL, TEMPORARY_REFUSAL ->
+              noTransaction
+                  || (facts.report().origin() == Origin.WITHOUT_ATTEMPT
+                      && facts.use() == TransactionUse.UNUSED);
+          case FAILURE, CONFLICT, CUT_SHORT, UNANSWERED -> false;
+        };
+    return counts ? ending : Ending.TIMED_OUT;
   }
 
   /** What can still be committed is, since a SELECT may have written too. */

@@ -101,6 +101,7 @@ class PlansTest {
           CONFLICT          | no-attempt unused             | RECORD UNKNOWN UNKNOWN
           TEMPORARY_REFUSAL | no-attempt unused             | RECORD REJECTED own
           NOT_APPLIED       | no-attempt unused             | RECORD RELEASED own
+          NOT_APPLIED       | after-callback read overdue   | RECORD RELEASED own
           FAILURE           | no-attempt                    | RECORD RELEASED own
           FAILURE           | after-callback unused         | RECORD RELEASED own
           UNANSWERED        | after-callback unused overdue | RECORD UNKNOWN UNKNOWN

@@ -61,7 +61,7 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
   private final CompletableFuture<Boolean> delivered = new CompletableFuture<>();
 
   private boolean refused;
-  private @Nullable KeyAndCaller sender;
+  private @Nullable KeyAndCaller identified;
   private @Nullable ReqT request;
   private Runnable cancel = () -> {};
 
@@ -114,7 +114,7 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
       return this;
     }
     try {
-      sender = method.requests().hasKeyField() ? null : identify("");
+      identified = method.requests().hasKeyField() ? null : identify("");
       // Asking for two is the only way to notice a second.
       call.request(2);
     } catch (KeyAndCaller.Refusal e) {
@@ -147,7 +147,7 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
     }
     String fieldKey;
     try {
-      fieldKey = sender == null ? method.requests().keyOf(message) : "";
+      fieldKey = identified == null ? method.requests().keyOf(message) : "";
     } catch (IllegalArgumentException e) {
       refuse(new Declined(Reason.KEY_INVALID, String.valueOf(e.getMessage())));
       return;
@@ -163,7 +163,7 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
     try {
       // The scope is asked for here, where the handler's own thread-locals are in place.
       submit(
-          sender == null ? identify(fieldKey) : sender,
+          identified == null ? identify(fieldKey) : identified,
           KeyAndCaller.ask(() -> method.callers().scope(call, headers)),
           message);
     } catch (KeyAndCaller.Refusal e) {
@@ -236,6 +236,12 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
           traced.cancelSpan();
         };
     Runnable attempt = awaitTurn(submitted, context);
+    if (context.isCancelled() && submitted.answer().cancel(false)) {
+      // The client may still be there: an outer interceptor can set a deadline of its own.
+      traced.cancelSpan();
+      String why = "the call was cancelled before its handler could start";
+      send(answers, new Declined(Reason.LEDGER_UNAVAILABLE, why), context);
+    }
     Timers.then(
         submitted.answer(),
         answer -> {

@@ -18,7 +18,6 @@ import java.sql.Statement;
 import java.sql.Wrapper;
 import java.util.Map;
 import java.util.Set;
-import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 import org.postgresql.PGConnection;
 import org.postgresql.PGResultSetMetaData;
@@ -67,32 +66,34 @@ final class ConnectionGuard implements InvocationHandler {
   /** The guarded object that this one came from, if any. */
   private final @Nullable Object parent;
 
-  private final boolean isHandle;
-  private final AtomicBoolean handleClosed = new AtomicBoolean();
+  /** Null unless this guards the connection itself. */
+  private final @Nullable Handle handle;
 
   private ConnectionGuard(
       HandlerTransaction transaction,
       BorrowedConnection borrowed,
       Object target,
-      @Nullable Object parent) {
+      @Nullable Object parent,
+      @Nullable Handle handle) {
     this.transaction = transaction;
     this.borrowed = borrowed;
     this.target = target;
     this.parent = parent;
-    this.isHandle = parent == null && target instanceof Connection;
+    this.handle = handle;
   }
 
   /** A new handle on the attempt's connection. Closing it closes only the handle. */
-  static Connection handleOn(HandlerTransaction transaction) throws SQLException {
+  static Connection handleOn(HandlerTransaction transaction, boolean awaited) throws SQLException {
     BorrowedConnection borrowed = transaction.borrow();
-    transaction.handleOpened();
+    Handle handle = transaction.openHandle(awaited);
     return (Connection)
-        new ConnectionGuard(transaction, borrowed, borrowed.connection, null).as(Connection.class);
+        new ConnectionGuard(transaction, borrowed, borrowed.connection, null, handle)
+            .as(Connection.class);
   }
 
   static <T extends CopyOperation> T onCopy(
       Class<T> type, T copy, HandlerTransaction transaction, BorrowedConnection borrowed) {
-    return type.cast(new ConnectionGuard(transaction, borrowed, copy, null).as(type));
+    return type.cast(new ConnectionGuard(transaction, borrowed, copy, null, null).as(type));
   }
 
   @Override
@@ -109,23 +110,22 @@ final class ConnectionGuard implements InvocationHandler {
             target instanceof Array ? target.toString() : "guarded " + target.getClass().getName();
       };
     }
-    if (name.equals("close") && isHandle) {
-      if (!handleClosed.getAndSet(true)) {
-        transaction.handleClosed();
-      }
+    if (name.equals("close") && handle != null) {
+      transaction.closeHandle(handle);
       return null;
     }
-    if (isHandle && !handleClosed.get() && transaction.isKeptForThisThread()) {
+    boolean handleClosed = handle != null && handle.closed().isDone();
+    if (handle != null && !handleClosed && transaction.isKeptForThisThread()) {
       try {
         return method.invoke(target, arguments);
       } catch (InvocationTargetException e) {
         throw e.getCause() == null ? e : e.getCause();
       }
     }
-    if (name.equals("isClosed") && (handleClosed.get() || transaction.hasEnded())) {
+    if (name.equals("isClosed") && (handleClosed || transaction.hasEnded())) {
       return true;
     }
-    if (handleClosed.get()) {
+    if (handleClosed) {
       throw new SQLException("the connection is closed", HandlerTransaction.INVALID_STATE);
     }
     try {
@@ -200,7 +200,7 @@ final class ConnectionGuard implements InvocationHandler {
         return null;
       }
       case "getConnection" -> {
-        return handle(proxy);
+        return connectionOf(proxy);
       }
       case "getStatement" -> {
         if (parent instanceof Statement) {
@@ -256,7 +256,7 @@ final class ConnectionGuard implements InvocationHandler {
   /** Nothing that could take a lock gets past the connection without the time limit. */
   private @Nullable Object forward(Object proxy, Method method, Object[] arguments)
       throws SQLException, ReflectiveOperationException {
-    if (isHandle && !NEVER_REACH_SERVER.contains(method.getName())) {
+    if (handle != null && !NEVER_REACH_SERVER.contains(method.getName())) {
       borrowed.timeLimit.ensureSet(borrowed.connection);
     }
     // The driver binds an array of its own without going through text.
@@ -309,10 +309,10 @@ final class ConnectionGuard implements InvocationHandler {
     return child(proxy, ((Wrapper) target).unwrap(type)).as(type);
   }
 
-  private Object handle(Object proxy) {
+  private Object connectionOf(Object proxy) {
     return parent == null
         ? proxy
-        : ((ConnectionGuard) Proxy.getInvocationHandler(parent)).handle(parent);
+        : ((ConnectionGuard) Proxy.getInvocationHandler(parent)).connectionOf(parent);
   }
 
   /** The driver would refuse, since the transaction has begun, and would change the session. */
@@ -327,7 +327,7 @@ final class ConnectionGuard implements InvocationHandler {
   }
 
   private ConnectionGuard child(Object proxy, Object result) {
-    return new ConnectionGuard(transaction, borrowed, result, proxy);
+    return new ConnectionGuard(transaction, borrowed, result, proxy, null);
   }
 
   private Object as(Class<?>... types) {

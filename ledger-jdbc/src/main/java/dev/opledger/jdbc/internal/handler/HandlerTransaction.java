@@ -14,6 +14,8 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.LongSupplier;
@@ -30,8 +32,8 @@ import org.slf4j.LoggerFactory;
  * than committed or lent to somebody else.
  *
  * <p>A framework may hold its handle on the connection past the commit, and then reset what it had
- * set, such as a tenant's schema. So while a handle is open the pool does not get the connection
- * back, and the thread that ended the transaction can use it as it would with no ledger.
+ * set, such as a tenant's schema. So while a handle is open, the thread that ended the transaction
+ * can use the connection as it would with no ledger, until {@link #close}.
  */
 final class HandlerTransaction implements Transaction {
   static final String INVALID_STATE = "25000";
@@ -51,7 +53,7 @@ final class HandlerTransaction implements Transaction {
 
   private @Nullable BorrowedConnection borrowed;
   private int callsInside;
-  private int openHandles;
+  private final List<Handle> handles = new ArrayList<>();
   private @Nullable Thread endingThread;
   private boolean ended;
   private @Nullable String broken;
@@ -95,17 +97,22 @@ final class HandlerTransaction implements Transaction {
     }
   }
 
-  synchronized void handleOpened() {
-    openHandles++;
+  synchronized Handle openHandle(boolean awaited) throws SQLException {
+    requireAlive();
+    Handle handle = new Handle(Thread.currentThread(), awaited, new CompletableFuture<>());
+    handles.add(handle);
+    return handle;
   }
 
-  void handleClosed() {
+  void closeHandle(Handle handle) {
+    boolean wasLast;
     synchronized (this) {
-      if (--openHandles > 0) {
-        return;
-      }
+      wasLast = handles.remove(handle) && handles.isEmpty();
     }
-    close();
+    handle.closed().complete(true);
+    if (wasLast) {
+      close();
+    }
   }
 
   /** Whether the transaction is over, and this thread has its connection as an ordinary one. */
@@ -116,15 +123,23 @@ final class HandlerTransaction implements Transaction {
   @Override
   public void close() {
     BorrowedConnection kept;
+    boolean inOthersHands;
     synchronized (this) {
-      kept = isKeptForThisThread() ? borrowed : null;
+      Thread ender = endingThread;
+      kept = ender == null ? null : borrowed;
       if (kept == null) {
         return;
       }
+      inOthersHands = handles.stream().anyMatch(handle -> !handle.opener().equals(ender));
       endingThread = null;
       borrowed = null;
     }
-    kept.close();
+    if (inOthersHands) {
+      // That thread may have set something, such as a schema, which it can no longer reset.
+      kept.discard();
+    } else {
+      kept.close();
+    }
   }
 
   synchronized void enter() throws SQLException {
@@ -154,7 +169,7 @@ final class HandlerTransaction implements Transaction {
     if (TransactionControl.isForbidden(sql, open.driver)) {
       throw refuse("SQL such as COMMIT or RESET ALL");
     }
-    if (TransactionControl.changesRows(sql)) {
+    if (use() != TransactionUse.WRITTEN && TransactionControl.changesRows(sql)) {
       noteUse(TransactionUse.WRITTEN);
     }
   }
@@ -208,6 +223,7 @@ final class HandlerTransaction implements Transaction {
       doom(NO_CONNECTION);
       return rollback();
     }
+    awaitHandles();
     BorrowedConnection open = shutHandlerOut();
     if (open == null) {
       doom(NO_CONNECTION);
@@ -239,6 +255,28 @@ final class HandlerTransaction implements Transaction {
     }
     doom(CommitFailures.wordRollback(failure, open.driver.getTransactionState()));
     return rollBack(open);
+  }
+
+  /** Ends the transaction once no awaited handle is open, or dooms it at the timeout. */
+  private void awaitHandles() {
+    for (Handle busy = endUnlessAwaited(); busy != null; busy = endUnlessAwaited()) {
+      long nanos = remainingNanos.getAsLong();
+      if (!busy.closed().copy().completeOnTimeout(false, nanos, TimeUnit.NANOSECONDS).join()) {
+        doom("work on another thread still had the attempt's connection at the timeout");
+        return;
+      }
+    }
+  }
+
+  private synchronized @Nullable Handle endUnlessAwaited() {
+    for (Handle handle : handles) {
+      if (handle.awaited()) {
+        return handle;
+      }
+    }
+    checkMark(false);
+    ended = true;
+    return null;
   }
 
   private TransactionResult<Boolean> sendCommit(BorrowedConnection open, Transition outcome) {
@@ -355,7 +393,7 @@ final class HandlerTransaction implements Transaction {
     synchronized (this) {
       borrowed = usable ? open : null;
       endingThread = usable ? Thread.currentThread() : null;
-      if (openHandles > 0) {
+      if (!handles.isEmpty()) {
         return;
       }
     }

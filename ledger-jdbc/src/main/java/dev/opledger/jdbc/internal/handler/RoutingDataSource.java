@@ -18,18 +18,16 @@ final class RoutingDataSource implements DataSource {
     this.attempts = attempts;
   }
 
-  private DataSource current() {
-    return attempts.isInUncommittedAttempt() ? attempts : attempts.application;
-  }
-
   @Override
   public Connection getConnection() throws SQLException {
-    return current().getConnection();
+    Connection joined = attempts.getConnectionUnlessCommitted();
+    return joined == null ? attempts.application.getConnection() : joined;
   }
 
   @Override
   public Connection getConnection(String user, String password) throws SQLException {
-    return current().getConnection(user, password);
+    return (attempts.isInUncommittedAttempt() ? attempts : attempts.application)
+        .getConnection(user, password);
   }
 
   @Override

@@ -34,11 +34,17 @@ final class TransactionControl {
           "(?:\\s++|--.*+|/\\*[^*]*+\\*/)*+(?:insert|update|delete|merge|truncate|call)\\b",
           Pattern.CASE_INSENSITIVE);
 
+  private static final Pattern ROW_LOCK =
+      Pattern.compile("\\bfor\\s+(?:no\\s+key\\s+)?update\\b", Pattern.CASE_INSENSITIVE);
+
   private TransactionControl() {}
 
-  /** Whether it plainly changes rows. A query may too, through a function or a WITH clause. */
+  /**
+   * Whether it plainly changes rows or locks them for that. A query may write too, through a
+   * function or a WITH clause.
+   */
   static boolean changesRows(String sql) {
-    return CHANGE.matcher(sql).lookingAt();
+    return CHANGE.matcher(sql).lookingAt() || ROW_LOCK.matcher(sql).find();
   }
 
   /** Whether it is plainly one query or one change of rows. */

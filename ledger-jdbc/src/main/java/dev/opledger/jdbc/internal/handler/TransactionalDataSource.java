@@ -1,5 +1,6 @@
 package dev.opledger.jdbc.internal.handler;
 
+import dev.opledger.Attempt;
 import dev.opledger.internal.call.OwnedAttempt;
 import dev.opledger.internal.concurrent.CurrentAttempt;
 import dev.opledger.internal.report.Metrics;
@@ -64,9 +65,23 @@ public final class TransactionalDataSource extends SimpleSource {
   }
 
   /**
-   * Work that outlives a commit goes on as any other. Work that outlives a rollback must not, since
-   * a retry would repeat what it wrote.
+   * The attempt's connection, or null if the pool is to be asked. Work that outlives a commit goes
+   * on as any other. Work that outlives a rollback must not, since a retry would repeat its writes.
    */
+  @Nullable Connection getConnectionUnlessCommitted() throws SQLException {
+    if (boundTransaction() == null) {
+      return null;
+    }
+    try {
+      return getConnection();
+    } catch (SQLException e) {
+      if (CurrentAttempt.get() instanceof OwnedAttempt attempt && attempt.hasCommitted()) {
+        return null;
+      }
+      throw e;
+    }
+  }
+
   boolean isInUncommittedAttempt() {
     return boundTransaction() != null
         && CurrentAttempt.get() instanceof OwnedAttempt attempt
@@ -85,7 +100,8 @@ public final class TransactionalDataSource extends SimpleSource {
   public Connection getConnection() throws SQLException {
     HandlerTransaction transaction = boundTransaction();
     if (transaction != null) {
-      return ConnectionGuard.handleOn(transaction);
+      return ConnectionGuard.handleOn(
+          transaction, !CurrentAttempt.isBoundToThread(Attempt.current()));
     }
     throw new SQLException(
         "no TRANSACTIONAL attempt is bound to this thread: register the method as transactional,"
