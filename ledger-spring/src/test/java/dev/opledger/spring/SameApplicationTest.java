@@ -1,6 +1,7 @@
 package dev.opledger.spring;
 
 import static dev.opledger.spring.bank.Setup.LAZY_REPLICA;
+import static dev.opledger.spring.bank.Setup.RESETTING_WRAPPER;
 import static dev.opledger.spring.bank.Setup.ROUTING;
 import static dev.opledger.spring.bank.Setup.SCHEMA_PROVIDER;
 import static dev.opledger.spring.bank.Setup.TENANT_COLUMN;
@@ -38,6 +39,7 @@ import jakarta.persistence.EntityManagerFactory;
 import java.lang.annotation.Retention;
 import java.lang.annotation.RetentionPolicy;
 import java.sql.Connection;
+import java.sql.Statement;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -45,6 +47,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.Nested;
@@ -55,10 +58,13 @@ import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 import org.springframework.dao.ConcurrencyFailureException;
 import org.springframework.dao.DataIntegrityViolationException;
+import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.jdbc.core.StatementCallback;
 import org.springframework.orm.jpa.EntityManagerHolder;
 import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.TransactionException;
+import org.springframework.transaction.UnexpectedRollbackException;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionTemplate;
 
@@ -124,6 +130,23 @@ class SameApplicationTest {
         .runOnce(
             Command.of(Effect.TRANSACTIONAL, "job", "jobs.Fees/Charge", teller.order().name, null),
             block);
+  }
+
+  /** Runs it on a thread that carries the call's context, as a coroutine's does, and waits. */
+  private static void carrying(Runnable work) {
+    CompletableFuture.runAsync(Context.current().wrap(work), task -> new Thread(task).start())
+        .join();
+  }
+
+  /** Gives a controller the account as "open in view" would. */
+  private static void inView(Teller teller, Consumer<Account> controller) {
+    EntityManagerFactory factory = teller.app().bean(EntityManagerFactory.class);
+    try (EntityManager entities = factory.createEntityManager()) {
+      TransactionSynchronizationManager.bindResource(factory, new EntityManagerHolder(entities));
+      controller.accept(teller.find());
+    } finally {
+      TransactionSynchronizationManager.unbindResource(factory);
+    }
   }
 
   @Nested
@@ -289,22 +312,121 @@ class SameApplicationTest {
     }
 
     @Test
-    void threadThatResetsTheSchemaUnderTheHandlersChangesFailsTheCall() {
+    void secondSessionThatWouldResetTheSchemaFailsTheCall() {
+      List<Consumer<Teller>> others =
+          List.of(
+              t -> carrying(() -> Tenant.as("a", () -> t.service().required(t.order()::insert))),
+              t -> carrying(() -> Tenant.as("a", () -> t.accounts().findByName("any"))),
+              t -> {
+                try (var own = t.app().bean(EntityManagerFactory.class).createEntityManager()) {
+                  own.find(Account.class, "any");
+                }
+              });
+
+      for (Consumer<Teller> other : others) {
+        Bank.Script script =
+            t ->
+                t.order()
+                    .with("x-tenant", "a")
+                    .does(
+                        () -> {
+                          other.accept(t);
+                          t.open(5);
+                        });
+
+        assertThat(Bank.on(SCHEMA_PROVIDER).send(ANNOTATED, script)).isEqualTo(failed("INTERNAL"));
+      }
+    }
+
+    @Test
+    void sessionsOfOtherThreadsMayFollowOneAnother() {
       Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        carrying(() -> Tenant.as("a", () -> t.accounts().findByName("any")));
+                        carrying(() -> Tenant.as("a", () -> t.open(5)));
+                        carrying(() -> Tenant.as("b", () -> t.open(7)));
+                      });
+
+      assertThat(Bank.on(SCHEMA_PROVIDER).compare(PLAIN, script)).isEqualTo(ok("a a 5", "b b 7"));
+    }
+
+    @Test
+    void otherThreadsStatementForAnotherRouteFailsTheCall() {
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        t.open(5);
+                        carrying(() -> Tenant.as("b", () -> t.open(7)));
+                      });
+
+      assertThat(Bank.on(ROUTING).send(PLAIN, script)).isEqualTo(failed("INTERNAL"));
+    }
+
+    @Test
+    void wrapperResetsTheConnectionOfAReadOnlyTransaction() {
+      List<Integer> left = new CopyOnWriteArrayList<>();
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        int before = Setup.OPEN_WRAPPERS.get();
+                        Tenant.as("a", () -> t.wallets().findById("any"));
+                        left.add(Setup.OPEN_WRAPPERS.get() - before);
+                      });
+
+      assertThat(Bank.on(RESETTING_WRAPPER).compare(PLAIN, script)).isEqualTo(ok());
+      assertThat(left).containsExactly(0, 0);
+    }
+
+    @Test
+    void entityFromOneSchemaOfAWrapperIsNotWrittenToAnother() {
+      Bank.Script loadsAgain =
           t -> {
-            Runnable other = () -> Tenant.as("a", () -> t.service().required(t.order()::insert));
+            t.given("a", "a", 10);
+            t.given("b", "b", 500);
+            Runnable credit = () -> t.wallets().findById(t.order().name).orElseThrow().amount++;
             t.order()
-                .with("x-tenant", "a")
                 .does(
                     () -> {
-                      t.open(5);
-                      CompletableFuture.runAsync(
-                              Context.current().wrap(other), task -> new Thread(task).start())
-                          .join();
+                      Tenant.as("a", () -> t.wallets().findById(t.order().name));
+                      Tenant.as("b", () -> t.service().required(credit));
                     });
           };
+      Bank.Script changesFirst =
+          t -> {
+            t.given(500);
+            t.given("a", "a", 10);
+            Runnable credit = () -> t.wallets().findById(t.order().name).orElseThrow().amount++;
+            t.order().does(() -> Tenant.as("a", credit));
+          };
+      Bank bank = Bank.on(RESETTING_WRAPPER);
 
-      assertThat(Bank.on(SCHEMA_PROVIDER).send(PLAIN, script)).isEqualTo(failed("INTERNAL"));
+      assertThat(bank.compare(PLAIN, loadsAgain)).isEqualTo(ok("a a 10", "b b 501"));
+      assertThat(bank.send(PLAIN, changesFirst))
+          .isEqualTo(failed("INTERNAL", "public public 500", "a a 10"));
+    }
+
+    @ParameterizedTest
+    @EnumSource(names = {"SCHEMA_PROVIDER", "ROUTING"})
+    void listenerCannotWriteUnderTheDefaultTenantOnceTheHandlerHasClearedItsOwn(Setup setup) {
+      for (boolean setsItAgain : List.of(false, true)) {
+        Bank.Script script =
+            t -> {
+              Runnable write = () -> t.service().requiresNew(() -> t.open(5));
+              Runnable listener = setsItAgain ? () -> Tenant.as("a", write) : write;
+              Runnable publish =
+                  () -> t.app().context.publishEvent(new Work.Event(() -> {}, listener, () -> {}));
+              t.order().does(() -> Tenant.as("a", () -> t.service().required(publish)));
+            };
+
+        assertThat(Bank.on(setup).send(PLAIN, script)).isEqualTo(setsItAgain ? ok("a a 5") : ok());
+      }
     }
 
     @Test
@@ -462,26 +584,112 @@ class SameApplicationTest {
     void accountThatIsOpenInViewIsDebitedInsideRunOnce() {
       Teller teller = Bank.on(TENANT_COLUMN).teller(PLAIN);
       teller.given(10);
-      EntityManagerFactory factory = teller.app().bean(EntityManagerFactory.class);
 
-      try (EntityManager inView = factory.createEntityManager()) {
-        TransactionSynchronizationManager.bindResource(factory, new EntityManagerHolder(inView));
-        Account account = teller.find();
-        Ledger.Block debit =
-            attempt -> {
-              account.amount -= 3;
-              return new byte[0];
-            };
-        assertThat(runOnce(teller, debit)).isInstanceOf(Result.Applied.class);
-        assertThat(runOnce(teller, debit)).isInstanceOf(Result.Applied.class);
-        assertThat(teller.rows()).containsExactly("public public 7");
+      inView(
+          teller,
+          account -> {
+            Ledger.Block debit =
+                attempt -> {
+                  account.amount -= 3;
+                  return new byte[0];
+                };
+            assertThat(runOnce(teller, debit)).isInstanceOf(Result.Applied.class);
+            assertThat(runOnce(teller, debit)).isInstanceOf(Result.Applied.class);
+            assertThat(teller.rows()).containsExactly("public public 7");
 
-        teller.service().required(() -> account.amount--);
-      } finally {
-        TransactionSynchronizationManager.unbindResource(factory);
-      }
+            teller.service().required(() -> account.amount--);
+          });
 
       assertThat(teller.rows()).containsExactly("public public 6");
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {true, false})
+    void debitInViewThatDidNotCommitIsNotSavedLater(boolean refuses) {
+      Teller teller = Bank.on(TENANT_COLUMN).teller(PLAIN);
+      teller.given(10);
+
+      inView(
+          teller,
+          account -> {
+            Ledger.Block debit =
+                attempt -> {
+                  account.amount -= 3;
+                  throw refuses ? new RejectedException("limit") : new IllegalStateException();
+                };
+            assertThat(runOnce(teller, debit))
+                .isInstanceOf(refuses ? Result.Rejected.class : Result.Retry.class);
+            teller.service().required(() -> teller.find().amount--);
+          });
+
+      assertThat(teller.rows()).containsExactly("public public 9");
+    }
+
+    @Test
+    void lockingFinderSeesWhatWasCommittedSinceAnEarlierRead() {
+      Bank.Script script =
+          t -> {
+            t.given(10);
+            t.order()
+                .does(
+                    () -> {
+                      t.wallets().findById(t.order().name);
+                      deposit(t, 100);
+                      t.service()
+                          .required(() -> t.wallets().findLockedByName(t.order().name).amount -= 3);
+                    });
+          };
+
+      assertThat(Bank.on(RESETTING_WRAPPER).compare(PLAIN, script))
+          .isEqualTo(ok("public public 107"));
+    }
+
+    @WithAndWithoutJpa
+    void eventOfAReadOnlyTransactionWaitsForTheRealCommit(Setup setup) {
+      Teller teller = Bank.on(setup).teller(PLAIN);
+      List<String> heard = new CopyOnWriteArrayList<>();
+      Work.Event event =
+          new Work.Event(() -> {}, () -> heard.add("commit"), () -> heard.add("rollback"));
+      Order order = teller.order();
+      order.does(
+          () -> {
+            teller.service().readOnly(() -> teller.app().context.publishEvent(event));
+            if (order.runs() == 1) {
+              throw new IllegalStateException();
+            }
+          });
+
+      assertThat(order.result()).isEqualTo("INTERNAL");
+      Tenant.awaitIdle();
+      assertThat(order.result()).isEqualTo("OK");
+      Tenant.awaitIdle();
+      assertThat(heard).containsExactly("rollback", "commit");
+    }
+
+    @Test
+    void handlerCanCatchTheFailureOfALookupAndKeepsItsEntities() {
+      List<String> heard = new CopyOnWriteArrayList<>();
+      Work.Event event =
+          new Work.Event(() -> {}, () -> heard.add("commit"), () -> heard.add("rollback"));
+      Bank.Script script =
+          t -> {
+            t.given(10);
+            Runnable lookup =
+                () -> {
+                  t.app().context.publishEvent(event);
+                  Work.refuse();
+                };
+            t.order()
+                .does(
+                    () -> {
+                      Account account = t.find();
+                      assertThatThrownBy(() -> t.service().readOnly(lookup));
+                      account.amount--;
+                    });
+          };
+
+      assertThat(Bank.on(TENANT_COLUMN).send(PLAIN, script)).isEqualTo(ok("public public 9"));
+      assertThat(heard).containsExactly("rollback");
     }
   }
 
@@ -632,7 +840,8 @@ class SameApplicationTest {
                         Account account = t.find();
                         assertThatThrownBy(
                             readOnly
-                                ? () -> t.service().readOnly(Work::refuse)
+                                ? () ->
+                                    t.service().readOnly(() -> t.service().readOnly(Work::refuse))
                                 : () -> t.service().required(Work::refuse));
                         account.amount--;
                       });
@@ -640,6 +849,43 @@ class SameApplicationTest {
 
         assertThat(bank.send(PLAIN, script)).isEqualTo(failed("INTERNAL", "public public 10"));
       }
+    }
+
+    @WithAndWithoutJpa
+    void transactionThatAnInnerOneHasMarkedThrowsBeforeTheHandlerGoesOn(Setup setup) {
+      Bank.Script script =
+          t -> {
+            Runnable marked =
+                () -> {
+                  t.open(1);
+                  assertThatThrownBy(() -> t.service().required(Work::refuse));
+                };
+            t.order()
+                .does(
+                    () -> {
+                      assertThatThrownBy(() -> t.service().required(marked))
+                          .isInstanceOf(UnexpectedRollbackException.class);
+                      t.service().required(() -> t.open(5));
+                    });
+          };
+
+      assertThat(Bank.on(setup).compare(PLAIN, script)).isEqualTo(ok("public public 5"));
+    }
+
+    @WithAndWithoutJpa
+    void handlerCanStillReadAndRefuseAfterAFailureThatItCaught(Setup setup) {
+      Bank.Script script =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        t.service().required(() -> t.open(5));
+                        assertThatThrownBy(() -> t.service().required(Work::refuse));
+                        t.service().readOnly(() -> t.query("SELECT 1"));
+                        throw Status.ALREADY_EXISTS.asRuntimeException();
+                      });
+
+      assertThat(Bank.on(setup).send(PLAIN, script)).isEqualTo(failed("ALREADY_EXISTS"));
     }
 
     @WithAndWithoutJpa
@@ -696,8 +942,49 @@ class SameApplicationTest {
                         t.open(5);
                         serializable(t).executeWithoutResult(s -> {});
                       });
+      Bank.Script queriesFirst =
+          t ->
+              t.order()
+                  .does(
+                      () -> {
+                        t.query("SELECT 1");
+                        serializable(t).executeWithoutResult(s -> {});
+                      });
 
       assertThat(Bank.on(setup).send(PLAIN, script)).isEqualTo(failed("INTERNAL"));
+      assertThat(Bank.on(setup).send(ANNOTATED, queriesFirst)).isEqualTo(failed("INTERNAL"));
+    }
+
+    @WithAndWithoutJpa
+    void timeoutOfTheFirstTransactionEndsWithIt(Setup setup) {
+      List<Integer> limits = new CopyOnWriteArrayList<>();
+      Bank.Script script =
+          t -> {
+            StatementCallback<Integer> ask = Statement::getQueryTimeout;
+            Runnable look = () -> limits.add(t.app().bean(JdbcTemplate.class).execute(ask));
+            t.order()
+                .does(
+                    () -> {
+                      t.service().limited(look);
+                      t.service().required(look);
+                      t.open(5);
+                    });
+          };
+
+      assertThat(Bank.on(setup).send(PLAIN, script)).isEqualTo(ok("public public 5"));
+      assertThat(limits.get(0)).isBetween(1, 1000);
+      assertThat(limits.get(1)).isGreaterThan(1000);
+    }
+
+    @WithTenants
+    void facadeThatOnlySupportsATransactionBeginsNone(Setup setup) {
+      Bank.Script script =
+          t -> {
+            Runnable facade = () -> Tenant.as("a", () -> t.service().required(() -> t.open(5)));
+            t.order().does(() -> t.service().supports(facade));
+          };
+
+      assertThat(Bank.on(setup).compare(PLAIN, script)).isEqualTo(ok(rowOfA(setup, 5)));
     }
 
     @Test
@@ -783,6 +1070,36 @@ class SameApplicationTest {
       Teller teller = bank.teller(annotated ? ANNOTATED : PLAIN);
       teller.given(10);
       teller.order().does(debitThatLosesOnce(teller));
+
+      assertThat(teller.order().result()).isEqualTo("UNAVAILABLE NOT_APPLIED");
+      assertThat(teller.order().result()).isEqualTo("OK");
+      assertThat(teller.rows()).containsExactly("public public 107");
+    }
+
+    @ParameterizedTest(name = "flushed by the service: {0}")
+    @ValueSource(booleans = {true, false})
+    void conflictThatTheHandlerCannotRetryAfterALookupIsNotApplied(boolean flushes) {
+      Teller teller = bank.teller(PLAIN);
+      teller.given(10);
+      Runnable debit = debitThatLosesOnce(teller);
+      Runnable service =
+          () -> {
+            debit.run();
+            if (flushes) {
+              teller.accounts().flush();
+            }
+          };
+      teller
+          .order()
+          .does(
+              () -> {
+                teller.find();
+                try {
+                  teller.service().required(service);
+                } catch (ConcurrencyFailureException lost) {
+                  teller.service().required(debit);
+                }
+              });
 
       assertThat(teller.order().result()).isEqualTo("UNAVAILABLE NOT_APPLIED");
       assertThat(teller.order().result()).isEqualTo("OK");

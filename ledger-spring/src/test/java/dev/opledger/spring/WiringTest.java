@@ -25,11 +25,14 @@ import java.util.function.Consumer;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.springframework.beans.factory.annotation.Qualifier;
 import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Primary;
 import org.springframework.jdbc.core.simple.JdbcClient;
 import org.springframework.jdbc.datasource.AbstractDataSource;
 import org.springframework.jdbc.datasource.DataSourceTransactionManager;
 import org.springframework.jdbc.datasource.lookup.AbstractRoutingDataSource;
+import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.support.TransactionTemplate;
 
@@ -77,6 +80,24 @@ class WiringTest {
       return template;
     }
   }
+
+  static class TwoManagers {
+    @Bean
+    @Primary
+    DataSourceTransactionManager first(DataSource source) {
+      return new DataSourceTransactionManager(source);
+    }
+
+    @Bean
+    @Qualifier("reports")
+    DataSourceTransactionManager second() {
+      return new DataSourceTransactionManager(new Opaque().dataSource());
+    }
+  }
+
+  record ReportsByClass(@Qualifier("reports") DataSourceTransactionManager manager) {}
+
+  record ReportsByInterface(@Qualifier("reports") PlatformTransactionManager manager) {}
 
   static class Opaque {
     @Bean
@@ -154,6 +175,16 @@ class WiringTest {
           .send();
       assertThat(level).isCompletedWithValue("serializable");
     }
+  }
+
+  @Test
+  void beanThatAsksForASecondManagerGetsThatOneOrTheStartSaysWhy() {
+    try (Shop shop = Shop.with(List.of(TwoManagers.class, ReportsByInterface.class))) {
+      assertThat(shop.bean(ReportsByInterface.class).manager())
+          .isSameAs(shop.context.getBean("second"));
+    }
+    assertThatThrownBy(() -> Shop.with(List.of(TwoManagers.class, ReportsByClass.class)).close())
+        .hasStackTraceContaining("ask for a PlatformTransactionManager");
   }
 
   @Test

@@ -11,6 +11,7 @@ import dev.opledger.spring.shop.ShopService;
 import dev.opledger.spring.shop.Work;
 import dev.opledger.spring.shop.v1.Reply;
 import dev.opledger.spring.shop.v1.Request;
+import dev.opledger.spring.wallet.Wallets;
 import io.grpc.MethodDescriptor;
 import java.util.ArrayList;
 import java.util.EnumMap;
@@ -45,6 +46,10 @@ public final class Bank {
 
     public Accounts accounts() {
       return app.bean(Accounts.class);
+    }
+
+    public Wallets wallets() {
+      return app.bean(Wallets.class);
     }
 
     /** Loads the account in a read-only transaction of Spring Data's. */

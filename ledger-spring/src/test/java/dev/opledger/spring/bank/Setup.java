@@ -1,16 +1,22 @@
 package dev.opledger.spring.bank;
 
 import com.zaxxer.hikari.HikariDataSource;
+import dev.opledger.spring.wallet.Wallet;
+import dev.opledger.spring.wallet.Wallets;
+import java.lang.reflect.Proxy;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 import javax.sql.DataSource;
 import org.hibernate.cfg.MultiTenancySettings;
 import org.hibernate.context.spi.CurrentTenantIdentifierResolver;
 import org.hibernate.engine.jdbc.connections.spi.AbstractDataSourceBasedMultiTenantConnectionProviderImpl;
+import org.springframework.aop.support.AopUtils;
 import org.springframework.beans.factory.DisposableBean;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.boot.autoconfigure.ImportAutoConfiguration;
@@ -20,6 +26,7 @@ import org.springframework.boot.persistence.autoconfigure.EntityScan;
 import org.springframework.context.annotation.Bean;
 import org.springframework.core.env.Environment;
 import org.springframework.data.jpa.repository.config.EnableJpaRepositories;
+import org.springframework.jdbc.datasource.ConnectionProxy;
 import org.springframework.jdbc.datasource.DelegatingDataSource;
 import org.springframework.jdbc.datasource.LazyConnectionDataSourceProxy;
 import org.springframework.jdbc.datasource.lookup.AbstractRoutingDataSource;
@@ -33,12 +40,17 @@ public enum Setup {
   SCHEMA_PROVIDER(WithJpa.class, SchemaProvider.class),
   /** The data source sets the tenant's schema on each connection that it lends. */
   SCHEMA_WRAPPER(SchemaWrapper.class),
+  /** It resets the schema too, under a JPA that knows of no tenant. */
+  RESETTING_WRAPPER(WithWallets.class, ResettingWrapper.class),
   /** A pool for each tenant. */
   ROUTING(Routing.class),
   /** A routing data source sends read-only transactions to a replica. */
   ROUTED_REPLICA(WithJpa.class, RoutedReplica.class),
   /** A lazy data source does that. */
   LAZY_REPLICA(LazyReplica.class);
+
+  /** How many connections of {@link #RESETTING_WRAPPER} have not been reset. */
+  public static final AtomicInteger OPEN_WRAPPERS = new AtomicInteger();
 
   @SuppressWarnings("ImmutableEnumChecker")
   final List<Class<?>> beans;
@@ -69,6 +81,11 @@ public enum Setup {
               });
     }
   }
+
+  @ImportAutoConfiguration(HibernateJpaAutoConfiguration.class)
+  @EntityScan(basePackageClasses = Wallet.class)
+  @EnableJpaRepositories(basePackageClasses = Wallets.class)
+  static class WithWallets {}
 
   static class SchemaProvider {
     @Bean
@@ -154,6 +171,40 @@ public enum Setup {
           return connection;
         }
       };
+    }
+  }
+
+  static class ResettingWrapper extends Pools {
+    @Bean
+    DataSource dataSource() {
+      return new DelegatingDataSource(pool(Tenant.NONE)) {
+        @Override
+        public Connection getConnection() throws SQLException {
+          Connection connection = super.getConnection();
+          connection.setSchema(Tenant.current());
+          OPEN_WRAPPERS.incrementAndGet();
+          return resetOnClose(connection);
+        }
+      };
+    }
+
+    private static Connection resetOnClose(Connection target) {
+      return (Connection)
+          Proxy.newProxyInstance(
+              Setup.class.getClassLoader(),
+              new Class<?>[] {ConnectionProxy.class},
+              (proxy, method, arguments) -> {
+                if (method.getName().equals("getTargetConnection")) {
+                  return target;
+                } else if (method.getName().equals("equals")) {
+                  return proxy == arguments[0];
+                } else if (method.getName().equals("close") && !target.isClosed()) {
+                  target.setSchema(Tenant.NONE);
+                  OPEN_WRAPPERS.decrementAndGet();
+                }
+                return AopUtils.invokeJoinpointUsingReflection(
+                    target, method, Objects.requireNonNullElse(arguments, new Object[0]));
+              });
     }
   }
 

@@ -38,6 +38,16 @@ public class Work {
     work.run();
   }
 
+  @Transactional(propagation = Propagation.SUPPORTS, readOnly = true)
+  public void supports(Runnable work) {
+    work.run();
+  }
+
+  @Transactional(timeout = 1000)
+  public void limited(Runnable work) {
+    work.run();
+  }
+
   @Transactional(propagation = Propagation.NESTED)
   public void nested(Runnable work) {
     work.run();

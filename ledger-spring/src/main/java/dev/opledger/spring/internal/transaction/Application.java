@@ -1,11 +1,13 @@
 package dev.opledger.spring.internal.transaction;
 
 import com.zaxxer.hikari.HikariDataSource;
+import java.util.concurrent.TimeUnit;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 import org.springframework.jdbc.datasource.DataSourceTransactionManager;
 import org.springframework.jdbc.datasource.LazyConnectionDataSourceProxy;
 import org.springframework.transaction.PlatformTransactionManager;
+import org.springframework.transaction.support.ResourceHolderSupport;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 
 /**
@@ -19,6 +21,7 @@ import org.springframework.transaction.support.TransactionSynchronizationManager
 record Application(
     DataSource dataSource, DataSource pool, PlatformTransactionManager manager, @Nullable Jpa jpa) {
   private static final String HIBERNATE_ISOLATED_WORK = ".JdbcIsolationDelegate";
+  private static final String HIBERNATE_SESSION_CONNECTING = "ContextualJdbcConnectionAccess";
 
   /** What this thread's state says about whose rows a new transaction would work on. */
   record Place(@Nullable Object tenant, @Nullable DataSource route) {}
@@ -48,13 +51,39 @@ record Application(
 
   /** Hibernate's table generator commits a block of ids by itself, which repeats no effect. */
   boolean isGeneratingIds() {
+    return isCalledFrom(HIBERNATE_ISOLATED_WORK);
+  }
+
+  /** Whether a session is asking for a connection, on which it will set its tenant. */
+  boolean isConnectingTenant() {
+    return jpa != null
+        && jpa.setsTenantOnConnections()
+        && isCalledFrom(HIBERNATE_SESSION_CONNECTING);
+  }
+
+  private static boolean isCalledFrom(String classSuffix) {
     return StackWalker.getInstance()
-        .walk(frames -> frames.anyMatch(f -> f.getClassName().endsWith(HIBERNATE_ISOLATED_WORK)));
+        .walk(frames -> frames.anyMatch(frame -> frame.getClassName().endsWith(classSuffix)));
+  }
+
+  /** Spring cannot take a transaction's timeout away, so this moves it past the ledger's. */
+  void liftTimeout() {
+    int seconds = (int) TimeUnit.DAYS.toSeconds(20);
+    if (resource() instanceof ResourceHolderSupport holder) {
+      holder.setTimeoutInSeconds(seconds);
+    }
+    if (jpa != null) {
+      jpa.setTimeout(seconds);
+    }
+  }
+
+  /** If not, the data source may set a tenant's schema on a connection, and tell nobody. */
+  boolean isPlainPool() {
+    return pool.getClass() == HikariDataSource.class;
   }
 
   /** If not, the data source may choose a tenant from the thread at the moment when it is asked. */
   boolean mayBorrowLate() {
-    return pool.getClass() == HikariDataSource.class
-        || pool instanceof LazyConnectionDataSourceProxy;
+    return isPlainPool() || pool instanceof LazyConnectionDataSourceProxy;
   }
 }

@@ -40,7 +40,7 @@ final class AttemptConnection implements InvocationHandler {
   private final Application application;
   private final AttemptState state;
   private final Runnable beforeUse;
-  private Phase phase = Phase.NOT_LENT;
+  private volatile Phase phase = Phase.NOT_LENT;
   private @Nullable Object springResource;
   private @Nullable Connection borrowed;
   private @Nullable Ending ending;
@@ -79,6 +79,10 @@ final class AttemptConnection implements InvocationHandler {
   }
 
   Connection lend() throws SQLException {
+    return state.lendToOneSession(this::open);
+  }
+
+  private Connection open() throws SQLException {
     phase = Phase.RUNNING;
     if (!application.mayBorrowLate()) {
       target();
@@ -104,10 +108,6 @@ final class AttemptConnection implements InvocationHandler {
   /** False once the transaction has ended, and while Spring has suspended it. */
   boolean isCurrent() {
     return phase == Phase.RUNNING && Objects.equals(springResource, application.resource());
-  }
-
-  boolean hasEnded() {
-    return phase == Phase.ENDED;
   }
 
   /** Gives the transaction at least this level, which fails once it has run a query. */

@@ -12,8 +12,10 @@ import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
+import org.springframework.dao.ConcurrencyFailureException;
 import org.springframework.transaction.IllegalTransactionStateException;
 import org.springframework.transaction.TransactionException;
+import org.springframework.transaction.UnexpectedRollbackException;
 
 /** What all the threads of one {@code TRANSACTIONAL} attempt know about it. Thread-safe. */
 final class AttemptState {
@@ -23,10 +25,14 @@ final class AttemptState {
     FAILURE
   }
 
+  interface Lender {
+    Connection lend() throws SQLException;
+  }
+
   private static final Logger log = LoggerFactory.getLogger(AttemptState.class);
 
   private final Attempt attempt;
-  private final DataSource pool;
+  private final Application application;
   private final DataSource attempts;
 
   private volatile boolean borrowed;
@@ -36,6 +42,10 @@ final class AttemptState {
   private volatile Answer answer = Answer.NONE;
   private final AtomicReference<@Nullable RuntimeException> doom = new AtomicReference<>();
   private volatile boolean shared;
+  private volatile @Nullable Throwable conflict;
+
+  /** The latest handle that a session got for its tenant. Guarded by this. */
+  private @Nullable Connection sessionsHandle;
 
   /** The latest exception that a {@code noRollbackFor} let through. */
   private volatile @Nullable Throwable tolerated;
@@ -43,9 +53,9 @@ final class AttemptState {
   private volatile boolean workedSinceTolerated;
 
   /** {@code attempts} is the ledger's data source. */
-  AttemptState(Attempt attempt, DataSource pool, DataSource attempts) {
+  AttemptState(Attempt attempt, Application application, DataSource attempts) {
     this.attempt = attempt;
-    this.pool = pool;
+    this.application = application;
     this.attempts = attempts;
   }
 
@@ -53,7 +63,7 @@ final class AttemptState {
   Connection borrow() throws SQLException {
     Connection handle = attempts.getConnection();
     if (!borrowed) {
-      route = Routes.current(pool);
+      route = Routes.current(application.pool());
       borrowed = true;
       // Before the first statement, the ledger makes one with no round trip.
       start = shared ? null : handle.setSavepoint();
@@ -64,7 +74,26 @@ final class AttemptState {
   /** A handle for code that goes round Spring. It cannot commit. */
   Connection borrowDirectly() throws SQLException {
     noteStatement();
-    return borrow();
+    return lendToOneSession(this::borrow);
+  }
+
+  /**
+   * Where Hibernate sets a session's tenant on its connection and later resets it, two sessions on
+   * the attempt's would write to each other's schema, or to the default one.
+   */
+  Connection lendToOneSession(Lender lender) throws SQLException {
+    if (!application.isConnectingTenant()) {
+      return lender.lend();
+    }
+    synchronized (this) {
+      if (sessionsHandle != null && !sessionsHandle.isClosed()) {
+        throw fail(
+            new IllegalTransactionStateException(
+                "A second Hibernate session asked for the attempt's connection, and would change its tenant under the first. Use JPA from one thread at a time, or run the other work with REQUIRES_NEW."));
+      }
+      sessionsHandle = lender.lend();
+      return sessionsHandle;
+    }
   }
 
   /** Fails the attempt if this thread's work belongs on another connection than the attempt's. */
@@ -112,6 +141,24 @@ final class AttemptState {
     }
     used = false;
     tolerated = null;
+    conflict = null;
+  }
+
+  /** Only a conflict is kept. Another cause could pass for the handler's refusal, and be stored. */
+  void noteRollback(Throwable cause) {
+    if (cause instanceof ConcurrencyFailureException) {
+      conflict = cause;
+    }
+  }
+
+  /**
+   * Says that the attempt cannot commit. A conflict that the handler caught still counts as one.
+   */
+  UnexpectedRollbackException rolledBack(String message) {
+    Throwable cause = conflict;
+    return cause == null
+        ? new UnexpectedRollbackException(message)
+        : new UnexpectedRollbackException(message, cause);
   }
 
   /** From now on no write of the attempt may commit, even if the handler catches the reason. */
@@ -126,6 +173,12 @@ final class AttemptState {
       log.error("operation={} cannot commit. {}", attempt.operationId(), reason.getMessage());
     }
     return doom(reason);
+  }
+
+  /** Logs a reason that does not stop the commit. */
+  RuntimeException report(TransactionException reason) {
+    log.error("operation={}: {}", attempt.operationId(), reason.getMessage());
+    return reason;
   }
 
   void throwIfDoomed() {

@@ -3,6 +3,7 @@ package dev.opledger.spring.internal.transaction;
 import static org.springframework.transaction.TransactionDefinition.PROPAGATION_MANDATORY;
 import static org.springframework.transaction.TransactionDefinition.PROPAGATION_NESTED;
 import static org.springframework.transaction.TransactionDefinition.PROPAGATION_REQUIRED;
+import static org.springframework.transaction.TransactionDefinition.PROPAGATION_SUPPORTS;
 
 import dev.opledger.spring.internal.transaction.Application.Place;
 import dev.opledger.spring.internal.transaction.AttemptState.Answer;
@@ -17,8 +18,9 @@ import org.springframework.transaction.IllegalTransactionStateException;
 import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.TransactionStatus;
-import org.springframework.transaction.UnexpectedRollbackException;
+import org.springframework.transaction.support.AbstractTransactionStatus;
 import org.springframework.transaction.support.DefaultTransactionDefinition;
+import org.springframework.transaction.support.SimpleTransactionStatus;
 import org.springframework.transaction.support.TransactionSynchronization;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 import org.springframework.transaction.support.TransactionSynchronizationUtils;
@@ -31,7 +33,7 @@ import org.springframework.transaction.support.TransactionSynchronizationUtils;
  * outside any transaction of its own is an <em>outermost</em> one:
  *
  * <ul>
- *   <li>Read-only ones run apart, until the attempt's has begun.
+ *   <li>Read-only ones run as a {@link ReadApart}, until the attempt's has begun.
  *   <li>The first writing one begins the attempt's, with its settings, and joins it. If it rolls
  *       back and nothing came before it, the attempt starts over, so the handler can go on.
  *   <li>Later ones join it, and must be for the same tenant and route.
@@ -49,15 +51,22 @@ final class HandlerThread implements Participant {
   }
 
   /** The attempt's Spring transaction. */
-  private record Begun(
-      TransactionStatus status, AttemptConnection connection, @Nullable Object tenant) {}
+  private record Begun(TransactionStatus status, AttemptConnection connection, Place place) {}
 
   /**
    * The handler's outermost transaction.
    *
    * @param standsAlone whether its rollback undoes nothing else that the handler has done
+   * @param markedBefore whether the attempt was rollback-only when it began
    */
-  private record Outermost(TransactionStatus status, boolean standsAlone) {}
+  private record Outermost(TransactionStatus status, boolean standsAlone, boolean markedBefore) {}
+
+  /** What {@code SUPPORTS} gets outside any transaction, where it begins none. */
+  private static final class NoTransaction extends SimpleTransactionStatus {
+    NoTransaction() {
+      super(/* newTransaction= */ false);
+    }
+  }
 
   private final Application application;
   private final PlatformTransactionManager manager;
@@ -65,13 +74,15 @@ final class HandlerThread implements Participant {
   private final TransactionDefinition defaults;
   private final @Nullable SharedEntities entities;
   private final Placeholder placeholder;
+  private final Place placeAtStart;
 
   private Phase phase = Phase.WAITING;
   private boolean ownsSynchronization;
   private @Nullable AttemptConnection connection;
   private volatile @Nullable Begun begun;
   private @Nullable Outermost outermost;
-  private @Nullable Object readingResource;
+  private @Nullable ReadApart reading;
+  private boolean hasTimeout;
 
   /** The thread must be in no transaction. */
   HandlerThread(Application application, AttemptState state, String method) {
@@ -82,8 +93,10 @@ final class HandlerThread implements Participant {
     named.setName(method);
     this.defaults = named;
     Jpa jpa = application.jpa();
-    this.entities = jpa != null && jpa.isHibernate() ? new SharedEntities(jpa) : null;
+    this.entities =
+        jpa != null && jpa.isHibernate() ? new SharedEntities(application, jpa, state) : null;
     this.placeholder = new Placeholder(application, this::beginIfWaiting);
+    this.placeAtStart = application.place();
   }
 
   void start() {
@@ -107,11 +120,6 @@ final class HandlerThread implements Participant {
   }
 
   /** May be asked from any thread. */
-  boolean hasBegun() {
-    return begun != null;
-  }
-
-  /** May be asked from any thread. */
   boolean isRollbackOnly() {
     Begun open = begun;
     return placeholder.isRollbackOnly()
@@ -128,20 +136,21 @@ final class HandlerThread implements Participant {
       state.noteWork();
     }
     if (outermost != null) {
-      // Spring would ignore the level here, so it is no reason to fail.
-      if (!state.isUsed()) {
-        begun().connection().raiseIsolation(wanted.getIsolationLevel());
-      }
+      begun().connection().raiseIsolation(wanted.getIsolationLevel());
       return manager.getTransaction(wanted);
     }
+    if (wanted.getPropagationBehavior() == PROPAGATION_SUPPORTS) {
+      return new NoTransaction();
+    }
     boolean standsAlone = isBlank();
+    boolean markedBefore = isRollbackOnly();
     TransactionStatus status;
     if (mayReadApart(wanted)) {
-      standsAlone = entities == null || entities.isEmpty();
       status = beginReading(wanted);
     } else {
       if (phase == Phase.WAITING) {
         begin(wanted);
+        hasTimeout = wanted.getTimeout() != TransactionDefinition.TIMEOUT_DEFAULT;
         if (wanted.getIsolationLevel() > TransactionDefinition.ISOLATION_READ_COMMITTED) {
           reloadEntities();
         }
@@ -151,35 +160,61 @@ final class HandlerThread implements Participant {
       }
       status = manager.getTransaction(joining(wanted));
     }
-    outermost = new Outermost(status, standsAlone);
+    outermost = new Outermost(status, standsAlone, markedBefore);
     return status;
   }
 
   @Override
   public void commit(TransactionStatus status) {
     Outermost own = takeOutermost(status);
-    if (own == null) {
+    if (status instanceof NoTransaction) {
+      if (status.isRollbackOnly()) {
+        placeholder.setRollbackOnly();
+      }
+    } else if (own == null) {
       manager.commit(status);
     } else if (phase == Phase.READING) {
       endReading(own, true);
     } else {
-      try {
-        // With no ledger the changes would be written now, and their errors thrown here.
-        if (!status.isReadOnly() && !status.isRollbackOnly() && state.answer() != Answer.FAILURE) {
-          status.flush();
-        }
-      } catch (RuntimeException | Error e) {
-        rollBack(own);
-        throw e;
-      }
+      flush(own);
       manager.commit(status);
+      if (hasTimeout) {
+        hasTimeout = false;
+        application.liftTimeout();
+      }
+    }
+  }
+
+  /** With no ledger the transaction would commit now, and throw here if it could not. */
+  private void flush(Outermost own) {
+    TransactionStatus status = own.status();
+    if (own.markedBefore()
+        || state.answer() == Answer.FAILURE
+        || (status instanceof AbstractTransactionStatus marks && marks.isLocalRollbackOnly())) {
+      return;
+    }
+    try {
+      if (status.isRollbackOnly()) {
+        throw state.rolledBack(
+            "The transaction cannot commit, since one inside it was rolled back.");
+      } else if (!status.isReadOnly()) {
+        status.flush();
+      }
+    } catch (RuntimeException | Error e) {
+      state.noteRollback(e);
+      rollBack(own);
+      throw e;
     }
   }
 
   @Override
   public void rollback(TransactionStatus status) {
     Outermost own = takeOutermost(status);
-    if (own == null) {
+    if (status instanceof NoTransaction) {
+      if (!isBlank()) {
+        placeholder.setRollbackOnly();
+      }
+    } else if (own == null) {
       manager.rollback(status);
     } else if (phase == Phase.READING) {
       endReading(own, false);
@@ -193,14 +228,14 @@ final class HandlerThread implements Participant {
     if (connection != null && connection.isWanted()) {
       return connection.lend();
     }
-    if (phase == Phase.READING && readingResource == null && entities != null) {
-      // The attempt may write these entities back, so they must not come from a replica.
-      Connection primary = DataSourceUtils.getTargetConnection(application.pool().getConnection());
-      primary.setReadOnly(true);
-      return primary;
+    if (reading != null && reading.wantsPrimary()) {
+      return reading.lendPrimary();
     }
-    boolean inReading = readingResource != null && readingResource.equals(application.resource());
-    if (!(inReading || isInAttempt()) || application.isGeneratingIds()) {
+    if (application.isGeneratingIds()) {
+      return application.pool().getConnection();
+    }
+    if (!isInAttempt() && !(reading != null && reading.isCurrent())) {
+      requireListenersPlace();
       return application.pool().getConnection();
     }
     boolean mayBeForEntities = phase == Phase.WAITING && entities != null && entities.isOpen();
@@ -217,11 +252,16 @@ final class HandlerThread implements Participant {
   void beginIfWaiting() {
     if (phase == Phase.WAITING && isInAttempt()) {
       if (entities != null && !entities.belongTo(application.place()) && entities.hasChanges()) {
-        throw state.fail(
-            new IllegalTransactionStateException(
-                "An entity was changed that a read-only transaction had loaded under another tenant or route. Load it in the transaction that changes it."));
+        throw entities.changedElsewhere();
       }
       begin(defaults);
+    }
+  }
+
+  /** Call it after a query that may have locked rows whose entities were loaded earlier. */
+  void reloadLockedEntities() {
+    if (entities != null && phase == Phase.BEGUN && isInAttempt()) {
+      entities.reloadLocked();
     }
   }
 
@@ -238,7 +278,7 @@ final class HandlerThread implements Participant {
     state.throwIfDoomed();
     if (isRollbackOnly()) {
       throw state.fail(
-          new UnexpectedRollbackException(
+          state.rolledBack(
               "The handler succeeded, but one of its transactions was rolled back or marked as rollback-only, and it has only one."));
     }
     Begun open = begun;
@@ -258,6 +298,9 @@ final class HandlerThread implements Participant {
       }
       Begun open = begun;
       if (open == null) {
+        if (entities != null) {
+          entities.dropChanges();
+        }
         TransactionSynchronizationUtils.triggerBeforeCompletion();
         TransactionSynchronizationManager.setActualTransactionActive(false);
         TransactionSynchronizationUtils.invokeAfterCompletion(
@@ -311,12 +354,15 @@ final class HandlerThread implements Participant {
       }
       connection =
           new AttemptConnection(application, state, this::requireSamePlaceOutsideTransactions);
-      begun = new Begun(connection.begin(wanted), connection, place.tenant());
+      begun = new Begun(connection.begin(wanted), connection, place);
     } catch (RuntimeException | Error e) {
       await();
       throw e;
     } finally {
       listeners.forEach(TransactionSynchronizationManager::registerSynchronization);
+    }
+    if (entities != null) {
+      entities.takeOver();
     }
   }
 
@@ -335,7 +381,7 @@ final class HandlerThread implements Participant {
     phase = Phase.WAITING;
     begun = null;
     connection = null;
-    readingResource = null;
+    reading = null;
     try {
       if (entities != null) {
         entities.unbind();
@@ -357,13 +403,9 @@ final class HandlerThread implements Participant {
   private TransactionStatus beginReading(TransactionDefinition wanted) {
     placeholder.unbind();
     phase = Phase.READING;
+    reading = new ReadApart(application, entities);
     try {
-      if (entities != null) {
-        entities.bindForReading(application.place());
-      }
-      TransactionStatus status = manager.getTransaction(with(PROPAGATION_REQUIRED, wanted));
-      readingResource = application.resource();
-      return status;
+      return reading.begin(with(PROPAGATION_REQUIRED, wanted));
     } catch (RuntimeException | Error e) {
       await();
       throw e;
@@ -371,19 +413,21 @@ final class HandlerThread implements Participant {
   }
 
   private void endReading(Outermost own, boolean commit) {
-    if (!own.standsAlone() && (!commit || own.status().isRollbackOnly())) {
-      // A rollback detaches the entities that were loaded before, and would lose their changes.
-      placeholder.setRollbackOnly();
-    }
+    ReadApart read = Objects.requireNonNull(reading);
     try {
       if (commit) {
-        manager.commit(own.status());
+        read.commit(own.status());
       } else {
-        manager.rollback(own.status());
+        read.rollback(own.status());
       }
     } finally {
+      if (read.hasLostEntities()) {
+        // A later change to one of them would be lost.
+        placeholder.setRollbackOnly();
+      }
       await();
     }
+    read.listeners().forEach(TransactionSynchronizationManager::registerSynchronization);
   }
 
   private void rollBack(Outermost own) {
@@ -429,8 +473,21 @@ final class HandlerThread implements Participant {
   private void requireSamePlace() {
     Place place = application.place();
     state.requireRoute(place.route());
-    if (!Objects.equals(place.tenant(), begun().tenant())) {
+    if (!Objects.equals(place.tenant(), begun().place().tenant())) {
       throw state.movedAway("tenant");
+    }
+  }
+
+  /** With no ledger a listener would have run before the handler cleared the tenant that it set. */
+  private void requireListenersPlace() {
+    Begun open = begun;
+    if (phase == Phase.ENDING
+        && open != null
+        && !open.place().equals(placeAtStart)
+        && application.place().equals(placeAtStart)) {
+      throw state.report(
+          new IllegalTransactionStateException(
+              "A transaction listener asked for a connection after the handler had cleared its tenant or route. Set it again in the listener."));
     }
   }
 

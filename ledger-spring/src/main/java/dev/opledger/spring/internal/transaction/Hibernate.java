@@ -5,6 +5,7 @@ import jakarta.persistence.EntityManagerFactory;
 import jakarta.persistence.PersistenceException;
 import java.util.List;
 import org.hibernate.Session;
+import org.hibernate.boot.spi.SessionFactoryOptions;
 import org.hibernate.engine.spi.SessionFactoryImplementor;
 import org.hibernate.engine.spi.SessionImplementor;
 import org.jspecify.annotations.Nullable;
@@ -36,6 +37,11 @@ final class Hibernate {
     }
   }
 
+  boolean setsTenantOnConnections() {
+    SessionFactoryOptions options = sessions.getSessionFactoryOptions();
+    return options.isMultiTenancyEnabled() || options.getTenantSchemaMapper() != null;
+  }
+
   static boolean hasChanges(EntityManager entities) {
     return entities.unwrap(Session.class).isDirty();
   }
@@ -44,8 +50,20 @@ final class Hibernate {
     return entities.unwrap(Session.class).getStatistics().getEntityCount() > 0;
   }
 
-  static void reload(EntityManager entities) {
-    List.copyOf(entities.unwrap(Session.class).getManagedEntities()).forEach(entities::refresh);
+  static List<Object> managed(EntityManager entities) {
+    // Hibernate throws for an empty session.
+    return hasEntities(entities)
+        ? List.copyOf(entities.unwrap(Session.class).getManagedEntities())
+        : List.of();
+  }
+
+  static boolean isLocked(EntityManager entities, Object entity) {
+    Session session = entities.unwrap(Session.class);
+    return session.contains(entity) && session.getCurrentLockMode(entity).isPessimistic();
+  }
+
+  static void setTimeout(EntityManager entities, int seconds) {
+    entities.unwrap(SessionImplementor.class).getJdbcCoordinator().setTransactionTimeOut(seconds);
   }
 
   /** A session would keep its connection, and use it for its next transaction. */

@@ -57,6 +57,21 @@ final class Jpa {
     return hibernate == null ? null : hibernate.tenant();
   }
 
+  boolean setsTenantOnConnections() {
+    return hibernate != null && hibernate.setsTenantOnConnections();
+  }
+
+  /** Gives this thread's open transaction a new timeout, from now. */
+  void setTimeout(int seconds) {
+    if (TransactionSynchronizationManager.getResource(factory)
+        instanceof EntityManagerHolder holder) {
+      holder.setTimeoutInSeconds(seconds);
+      if (hibernate != null) {
+        Hibernate.setTimeout(holder.getEntityManager(), seconds);
+      }
+    }
+  }
+
   /** The key of Spring's thread-bound entity manager. */
   Object key() {
     return factory;

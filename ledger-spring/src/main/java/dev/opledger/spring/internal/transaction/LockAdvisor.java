@@ -9,7 +9,8 @@ import org.springframework.core.annotation.MergedAnnotations.SearchStrategy;
 
 /**
  * Begins the attempt's transaction before a repository method that takes a lock. Spring Data marks
- * its finders as read-only, but a lock is of use only in the transaction that writes.
+ * its finders as read-only, but a lock is of use only in the transaction that writes. It then reads
+ * again what was loaded before the lock.
  */
 @SuppressWarnings("serial") // Spring's base class is serializable, but nothing serializes advisors.
 public final class LockAdvisor extends StaticMethodMatcherPointcutAdvisor {
@@ -22,10 +23,13 @@ public final class LockAdvisor extends StaticMethodMatcherPointcutAdvisor {
         (MethodInterceptor)
             call -> {
               RunningAttempts.Entry attempt = attempts.current();
-              if (attempt != null && attempt.thread().equals(Thread.currentThread())) {
-                attempt.handler().beginIfWaiting();
+              if (attempt == null || !attempt.thread().equals(Thread.currentThread())) {
+                return call.proceed();
               }
-              return call.proceed();
+              attempt.handler().beginIfWaiting();
+              Object found = call.proceed();
+              attempt.handler().reloadLockedEntities();
+              return found;
             });
   }
 

@@ -10,10 +10,8 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
-import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
-import org.springframework.transaction.IllegalTransactionStateException;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.TransactionStatus;
 import org.springframework.transaction.TransactionTimedOutException;
@@ -39,21 +37,15 @@ final class OtherThreads implements Participant {
 
   private final Application application;
   private final AttemptState state;
-  private final BooleanSupplier handlerHasBegun;
   private final Duration longestWait;
   private final Map<Thread, Visit> visits = new ConcurrentHashMap<>();
   private final List<TransactionSynchronization> listeners = new CopyOnWriteArrayList<>();
   private final Semaphore turn = new Semaphore(1, true);
   private volatile boolean ended;
 
-  OtherThreads(
-      Application application,
-      AttemptState state,
-      BooleanSupplier handlerHasBegun,
-      Duration longestWait) {
+  OtherThreads(Application application, AttemptState state, Duration longestWait) {
     this.application = application;
     this.state = state;
-    this.handlerHasBegun = handlerHasBegun;
     this.longestWait = longestWait;
   }
 
@@ -75,7 +67,7 @@ final class OtherThreads implements Participant {
     visit.apart = !Participant.joins(wanted) || application.isInTransaction();
     visit.readOnly = wanted.isReadOnly();
     if (!visit.apart && takeTurn()) {
-      visit.joined = new AttemptConnection(application, state, this::refuseReset);
+      visit.joined = new AttemptConnection(application, state, () -> {});
     }
     visits.put(Thread.currentThread(), visit);
     try {
@@ -118,6 +110,12 @@ final class OtherThreads implements Participant {
       return application.pool().getConnection();
     }
     state.share();
+    if (ended) {
+      // The ledger lends from the pool after a commit, and nothing after a rollback.
+      return state.borrow();
+    } else if (joined == null) {
+      state.requireRoute(Routes.current(application.pool()));
+    }
     return state.borrowDirectly();
   }
 
@@ -174,19 +172,6 @@ final class OtherThreads implements Participant {
       state.doom(
           new UnexpectedRollbackException(
               "a transaction that joined the attempt from another thread was rolled back"));
-    }
-  }
-
-  /** Such as of a tenant's schema, under which the handler's own changes are yet to be flushed. */
-  private void refuseReset() {
-    Visit visit = visits.get(Thread.currentThread());
-    if (visit != null
-        && visit.joined != null
-        && visit.joined.hasEnded()
-        && handlerHasBegun.getAsBoolean()) {
-      state.fail(
-          new IllegalTransactionStateException(
-              "Another thread's transaction reset the attempt's connection while the handler's was open. Use the database from one of the two threads only."));
     }
   }
 

@@ -4,9 +4,11 @@ import dev.opledger.Attempt;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
+import org.springframework.context.ApplicationListener;
+import org.springframework.transaction.interceptor.MethodRollbackEvent;
 
 /** One application's {@code TRANSACTIONAL} attempts that are running now. Thread-safe. */
-public final class RunningAttempts {
+public final class RunningAttempts implements ApplicationListener<MethodRollbackEvent> {
   record Entry(AttemptState state, Thread thread, HandlerThread handler, OtherThreads others) {
     /** As the calling thread sees the attempt. */
     Participant participant() {
@@ -26,6 +28,15 @@ public final class RunningAttempts {
 
   @Nullable Entry of(Attempt attempt) {
     return entries.get(attempt);
+  }
+
+  /** The transaction manager never sees the exception over which it rolls back. */
+  @Override
+  public void onApplicationEvent(MethodRollbackEvent event) {
+    Entry attempt = current();
+    if (attempt != null && attempt.participant().isInAttempt()) {
+      attempt.state().noteRollback(event.getFailure());
+    }
   }
 
   /** The one that is bound to this thread. A step hides its parent. */

@@ -1,8 +1,16 @@
 package dev.opledger.spring.internal.transaction;
 
 import dev.opledger.spring.internal.transaction.Application.Place;
+import jakarta.persistence.EntityManager;
+import java.sql.Connection;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
+import org.springframework.jdbc.core.ConnectionCallback;
+import org.springframework.jdbc.core.JdbcTemplate;
 import org.springframework.orm.jpa.EntityManagerHolder;
+import org.springframework.transaction.IllegalTransactionStateException;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 
 /**
@@ -12,14 +20,22 @@ import org.springframework.transaction.support.TransactionSynchronizationManager
  * needs Hibernate, and is not thread-safe.
  */
 final class SharedEntities {
+  private final Application application;
   private final Jpa jpa;
+  private final AttemptState state;
   private final @Nullable EntityManagerHolder inView;
   private @Nullable EntityManagerHolder holder;
   private @Nullable Place place;
+  private @Nullable String schema;
+
+  /** Those that the attempt's transaction took over, and has not read again. */
+  private final List<Object> readEarlier = new ArrayList<>();
 
   /** Takes the entity manager that is open on this thread, if there is one. */
-  SharedEntities(Jpa jpa) {
+  SharedEntities(Application application, Jpa jpa, AttemptState state) {
+    this.application = application;
     this.jpa = jpa;
+    this.state = state;
     this.inView = (EntityManagerHolder) TransactionSynchronizationManager.getResource(jpa.key());
     this.holder = inView;
     unbind();
@@ -78,10 +94,68 @@ final class SharedEntities {
     return holder != null;
   }
 
+  /** Fails the attempt, since an entity that was changed cannot be saved where it was loaded. */
+  RuntimeException changedElsewhere() {
+    return state.fail(
+        new IllegalTransactionStateException(
+            "An entity was changed that a read-only transaction had loaded under another tenant or route. Load it in the transaction that changes it."));
+  }
+
+  /**
+   * Detaches the entities if the transaction that has just begun is in another schema than they
+   * came from. Only its connection can tell, where the application's own data source sets that.
+   */
+  void followSchema() {
+    if (inView != null || holder == null || application.isPlainPool()) {
+      return;
+    }
+    ConnectionCallback<@Nullable String> ask = Connection::getSchema;
+    String now = new JdbcTemplate(application.dataSource()).execute(ask);
+    if (!Objects.equals(now, schema)) {
+      if (hasChanges()) {
+        throw changedElsewhere();
+      }
+      holder.getEntityManager().clear();
+    }
+    schema = now;
+  }
+
+  /** The attempt's transaction has just begun, and has this context if it is for its place. */
+  void takeOver() {
+    readEarlier.clear();
+    if (holder != null && !isEmpty()) {
+      followSchema();
+      readEarlier.addAll(Hibernate.managed(holder.getEntityManager()));
+    }
+  }
+
   /** Reads the entities again, in the transaction that has just taken them over. */
   void reload() {
-    if (holder != null && !isEmpty()) {
-      Hibernate.reload(holder.getEntityManager());
+    if (holder != null) {
+      readEarlier.forEach(holder.getEntityManager()::refresh);
+      readEarlier.clear();
+    }
+  }
+
+  /** Hibernate locks the row of an entity that it already has, and keeps the entity's old state. */
+  void reloadLocked() {
+    if (holder == null) {
+      return;
+    }
+    EntityManager context = holder.getEntityManager();
+    List<Object> locked =
+        readEarlier.stream().filter(entity -> Hibernate.isLocked(context, entity)).toList();
+    if (!locked.isEmpty()) {
+      readEarlier.removeIf(entity -> Hibernate.isLocked(context, entity));
+      context.flush();
+      locked.forEach(context::refresh);
+    }
+  }
+
+  /** As a rollback would, or the web request's next transaction would save them. */
+  void dropChanges() {
+    if (inView != null && hasChanges()) {
+      inView.getEntityManager().clear();
     }
   }
 

@@ -147,10 +147,9 @@ public final class SpringTransactions implements AttemptWrapper {
   }
 
   private void runInTransaction(String method, Attempt attempt, Stages stages) throws SQLException {
-    AttemptState state =
-        new AttemptState(attempt, application.pool(), router.ledger().dataSource());
+    AttemptState state = new AttemptState(attempt, application, router.ledger().dataSource());
     HandlerThread handler = new HandlerThread(application, state, method);
-    OtherThreads others = new OtherThreads(application, state, handler::hasBegun, timeout);
+    OtherThreads others = new OtherThreads(application, state, timeout);
     LedgerCommit commit = new LedgerCommit(handler, () -> others.inLastTurn(stages::finish));
     attempts.add(
         attempt, new RunningAttempts.Entry(state, Thread.currentThread(), handler, others));

@@ -1,5 +1,6 @@
 package dev.opledger.spring.internal.transaction;
 
+import java.util.stream.Stream;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.aopalliance.intercept.MethodInvocation;
 import org.jspecify.annotations.Nullable;
@@ -42,7 +43,8 @@ public final class TransactionManagerRouter implements SmartInstantiationAwareBe
             && !type.isInterface()
             && AbstractPlatformTransactionManager.class.isAssignableFrom(type.getSuperclass());
         type = type.getSuperclass()) {
-      beans.registerResolvableDependency(type, (ObjectFactory<?>) this::manager);
+      Class<?> asked = type;
+      beans.registerResolvableDependency(type, (ObjectFactory<?>) () -> onlyManagerOf(asked));
     }
   }
 
@@ -66,7 +68,8 @@ public final class TransactionManagerRouter implements SmartInstantiationAwareBe
       return bean;
     }
     manager = made;
-    if (made instanceof AbstractPlatformTransactionManager) {
+    if (made instanceof AbstractPlatformTransactionManager
+        && !hasRival(AbstractPlatformTransactionManager.class)) {
       beans.registerResolvableDependency(AbstractPlatformTransactionManager.class, made);
     }
     ProxyFactory factory = new ProxyFactory(bean);
@@ -88,6 +91,21 @@ public final class TransactionManagerRouter implements SmartInstantiationAwareBe
               .formatted(beanName));
     }
     return made;
+  }
+
+  /** Spring does not say which qualifier the bean that asks for this class has. */
+  private PlatformTransactionManager onlyManagerOf(Class<?> type) {
+    if (hasRival(type)) {
+      throw new IllegalStateException(
+          "A bean asks for a %s by its class, and there are several. opledger stands before '%s', so ask for a PlatformTransactionManager, with the same qualifier."
+              .formatted(type.getSimpleName(), beanName));
+    }
+    return manager();
+  }
+
+  private boolean hasRival(Class<?> type) {
+    return Stream.of(beans.getBeanNamesForType(type, true, false))
+        .anyMatch(name -> !name.equals(beanName));
   }
 
   private boolean isBare(@Nullable Object candidate) {
