@@ -117,6 +117,7 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
       identified = method.requests().hasKeyField() ? null : identify("");
       // Asking for two is the only way to notice a second.
       call.request(2);
+      letTransportCatchUp();
     } catch (KeyAndCaller.Refusal e) {
       refuse(e.answer());
     }
@@ -249,6 +250,18 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
           send(answers, answer, context);
         });
     attempt.run();
+    if (submitted.answer().isDone()) {
+      letTransportCatchUp();
+    }
+  }
+
+  /**
+   * A callback that the transport queues while this one is running needs no other thread to be
+   * woken. On busy cores that makes up for the wait for the claim, and on idle ones it is free.
+   */
+  @SuppressWarnings("ThreadPriorityCheck") // The yield is a hint, and nothing depends on it.
+  private static void letTransportCatchUp() {
+    Thread.yield();
   }
 
   /** While this thread waits, gRPC cannot call {@link #onCancel}, so the context has to tell. */
