@@ -224,10 +224,11 @@ BEGIN
   -- The operation's row is locked from here on, so the transaction must not outlast the attempt.
   -- A completion after the attempt's timeout still gets a second in which to commit.
   limit_millis := greatest(1000, extract(epoch FROM deadline - clock_timestamp()) * 1000);
-  FOREACH bound IN ARRAY
-    '{idle_in_transaction_session_timeout,statement_timeout,transaction_timeout}'::text[]
+  FOREACH bound IN ARRAY CASE WHEN current_setting('transaction_timeout', true) IS NULL
+    THEN '{idle_in_transaction_session_timeout,statement_timeout}'::text[] -- Before PostgreSQL 17.
+    ELSE '{transaction_timeout}' END
   LOOP
-    own_millis := extract(epoch FROM current_setting(bound, true)::interval) * 1000;
+    own_millis := extract(epoch FROM current_setting(bound)::interval) * 1000;
     IF own_millis = 0 OR own_millis > limit_millis THEN
       -- A timer that is already running ignores any new value but zero.
       unused := set_config(bound, '0', true);
