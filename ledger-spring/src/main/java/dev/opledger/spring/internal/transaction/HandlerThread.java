@@ -13,7 +13,6 @@ import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 import org.springframework.jdbc.datasource.DataSourceUtils;
-import org.springframework.transaction.CannotCreateTransactionException;
 import org.springframework.transaction.IllegalTransactionStateException;
 import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.TransactionDefinition;
@@ -151,8 +150,9 @@ final class HandlerThread implements Participant {
       if (phase == Phase.WAITING) {
         begin(wanted);
         hasTimeout = wanted.getTimeout() != TransactionDefinition.TIMEOUT_DEFAULT;
-        if (wanted.getIsolationLevel() > TransactionDefinition.ISOLATION_READ_COMMITTED) {
-          reloadEntities();
+        if (entities != null
+            && wanted.getIsolationLevel() > TransactionDefinition.ISOLATION_READ_COMMITTED) {
+          entities.reloadForIsolation();
         }
       } else {
         requireSamePlace();
@@ -251,8 +251,8 @@ final class HandlerThread implements Participant {
   /** Begins the attempt's transaction now, with default settings, unless it has begun. */
   void beginIfWaiting() {
     if (phase == Phase.WAITING && isInAttempt()) {
-      if (entities != null && !entities.belongTo(application.place()) && entities.hasChanges()) {
-        throw entities.changedElsewhere();
+      if (entities != null) {
+        entities.requireNoChangesOutside(application.place());
       }
       begin(defaults);
     }
@@ -366,17 +366,6 @@ final class HandlerThread implements Participant {
     }
   }
 
-  /** They were read outside the transaction's snapshot, so the database would miss a conflict. */
-  private void reloadEntities() {
-    if (entities != null && entities.hasChanges()) {
-      throw state.fail(
-          new CannotCreateTransactionException(
-              "An entity was changed before the transaction that asks for an isolation level. Put the level on the gRPC method's @Transactional."));
-    } else if (entities != null) {
-      entities.reload();
-    }
-  }
-
   private void await() {
     phase = Phase.WAITING;
     begun = null;
@@ -397,7 +386,7 @@ final class HandlerThread implements Participant {
         && wanted.getPropagationBehavior() != PROPAGATION_MANDATORY
         // Apart, it would miss what the attempt has changed.
         && !state.isUsed()
-        && !(entities != null && entities.belongTo(application.place()) && entities.hasChanges());
+        && !(entities != null && entities.haveChangesAt(application.place()));
   }
 
   private TransactionStatus beginReading(TransactionDefinition wanted) {

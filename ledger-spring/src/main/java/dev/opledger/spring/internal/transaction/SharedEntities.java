@@ -10,6 +10,7 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.jdbc.core.ConnectionCallback;
 import org.springframework.jdbc.core.JdbcTemplate;
 import org.springframework.orm.jpa.EntityManagerHolder;
+import org.springframework.transaction.CannotCreateTransactionException;
 import org.springframework.transaction.IllegalTransactionStateException;
 import org.springframework.transaction.support.TransactionSynchronizationManager;
 
@@ -50,8 +51,19 @@ final class SharedEntities {
   }
 
   /** A web request's entity manager serves it whatever the tenant, as it does with no ledger. */
-  boolean belongTo(Place other) {
+  private boolean belongTo(Place other) {
     return inView != null || other.equals(place);
+  }
+
+  boolean haveChangesAt(Place now) {
+    return belongTo(now) && hasChanges();
+  }
+
+  /** Fails the attempt if a transaction at this place would leave a change unsaved. */
+  void requireNoChangesOutside(Place now) {
+    if (!belongTo(now) && hasChanges()) {
+      throw changedElsewhere();
+    }
   }
 
   /** Whether a transaction at this place could have something to flush. */
@@ -95,7 +107,7 @@ final class SharedEntities {
   }
 
   /** Fails the attempt, since an entity that was changed cannot be saved where it was loaded. */
-  RuntimeException changedElsewhere() {
+  private RuntimeException changedElsewhere() {
     return state.fail(
         new IllegalTransactionStateException(
             "An entity was changed that a read-only transaction had loaded under another tenant or route. Load it in the transaction that changes it."));
@@ -129,8 +141,16 @@ final class SharedEntities {
     }
   }
 
-  /** Reads the entities again, in the transaction that has just taken them over. */
-  void reload() {
+  /**
+   * Reads the entities again, in the transaction that has just taken them over. They were read
+   * outside its snapshot, so the database would miss a conflict.
+   */
+  void reloadForIsolation() {
+    if (hasChanges()) {
+      throw state.fail(
+          new CannotCreateTransactionException(
+              "An entity was changed before the transaction that asks for an isolation level. Put the level on the gRPC method's @Transactional."));
+    }
     if (holder != null) {
       readEarlier.forEach(holder.getEntityManager()::refresh);
       readEarlier.clear();
