@@ -35,6 +35,16 @@ final class BeanChoice {
     return best.get(0);
   }
 
+  /** {@code seen} is the chosen bean as a post-processor got it, or null if none did. */
+  static <T> T requireSeen(@Nullable T seen, String kind, String name) {
+    if (seen == null) {
+      throw new IllegalStateException(
+          "The %s '%s' was made before opledger could join its transactions. Let Spring make it, and do not inject it into a BeanPostProcessor."
+              .formatted(kind, name));
+    }
+    return seen;
+  }
+
   private static boolean isCandidate(ConfigurableListableBeanFactory beans, String name) {
     return !beans.containsBeanDefinition(name)
         || !(beans.getBeanDefinition(name) instanceof AbstractBeanDefinition definition)

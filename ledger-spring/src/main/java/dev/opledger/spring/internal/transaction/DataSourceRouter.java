@@ -52,13 +52,7 @@ public final class DataSourceRouter implements BeanPostProcessor {
   /** The data source as the application made it. */
   public DataSource pool() {
     DataSource unused = dataSource();
-    DataSource made = pool;
-    if (made == null) {
-      throw new IllegalStateException(
-          "The data source '%s' was made before opledger could join its transactions. Let Spring make it, and do not inject it into a BeanPostProcessor."
-              .formatted(beanName.get()));
-    }
-    return made;
+    return BeanChoice.requireSeen(pool, "data source", beanName.get());
   }
 
   public void routeTo(PostgresLedger started) {
@@ -75,21 +69,17 @@ public final class DataSourceRouter implements BeanPostProcessor {
       return call.proceed();
     }
     RunningAttempts.Entry attempt = attempts.current();
-    if (attempt == null) {
-      // It is external, or has ended. Work that outlives a rollback must not reach the pool.
-      return AopUtils.invokeJoinpointUsingReflection(
-          started.dataSource(),
-          DataSource.class.getMethod("getConnection", call.getMethod().getParameterTypes()),
-          call.getArguments());
+    if (attempt != null && call.getArguments().length == 0) {
+      return attempt.participant().getConnection();
     }
-    Participant participant = attempt.participant();
-    if (call.getArguments().length == 0) {
-      return participant.getConnection();
+    if (attempt != null && !attempt.participant().isInAttempt()) {
+      return call.proceed();
     }
-    return participant.isInAttempt()
-        ? started
-            .dataSource()
-            .getConnection((String) call.getArguments()[0], (String) call.getArguments()[1])
-        : call.proceed();
+    // The ledger decides for another login, and for an attempt that is external or has ended.
+    // Work that outlives a rollback must not reach the pool.
+    return AopUtils.invokeJoinpointUsingReflection(
+        started.dataSource(),
+        DataSource.class.getMethod("getConnection", call.getMethod().getParameterTypes()),
+        call.getArguments());
   }
 }

@@ -84,13 +84,7 @@ public final class TransactionManagerRouter implements SmartInstantiationAwareBe
   /** The transaction manager as the application made it. */
   PlatformTransactionManager manager() {
     Object unused = proxy();
-    PlatformTransactionManager made = manager;
-    if (made == null) {
-      throw new IllegalStateException(
-          "The transaction manager '%s' was made before opledger could join its transactions. Let Spring make it, and do not inject it into a BeanPostProcessor."
-              .formatted(beanName));
-    }
-    return made;
+    return BeanChoice.requireSeen(manager, "transaction manager", beanName);
   }
 
   /** Spring does not say which qualifier the bean that asks for this class has. */
