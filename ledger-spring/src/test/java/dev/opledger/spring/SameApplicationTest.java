@@ -1006,19 +1006,13 @@ class SameApplicationTest {
 
     @WithAndWithoutJpa
     void ordinaryCallSendsOnlyItsWriteAndItsCommit(Setup setup) {
-      Teller teller = Bank.on(setup).teller(PLAIN);
-      teller.order().does(() -> teller.service().required(() -> teller.open(5)));
+      Bank bank = Bank.on(setup);
       List<Trip> trips = new CopyOnWriteArrayList<>();
-      Relay.Cut watch =
-          teller.app().relay.cutNext(trip -> !trips.add(trip), Relay.Fault.REQUEST_LOST);
-
-      try {
-        assertThat(teller.order().result()).isEqualTo("OK");
-      } finally {
-        watch.cancel();
-      }
+      // The time limit goes down in steps of 100 ms, and may travel alone after the first.
+      Waiting.until(() -> timeCall(bank.teller(PLAIN), trips).toMillis() < 100);
 
       assertThat(trips)
+          .filteredOn(Trip::servesACall)
           .filteredOn(
               trip ->
                   trip.mentions("orders")
@@ -1026,6 +1020,21 @@ class SameApplicationTest {
                       || trip.mentions("SAVEPOINT"))
           .map(Trip::kind)
           .containsExactly(Trip.Kind.OTHER, Trip.Kind.HANDLER_COMMIT);
+    }
+
+    /** Leaves in {@code trips} all that went to the database during one ordinary call. */
+    private Duration timeCall(Teller teller, List<Trip> trips) {
+      teller.order().does(() -> teller.service().required(() -> teller.open(5)));
+      trips.clear();
+      Relay.Cut watch =
+          teller.app().relay.cutNext(trip -> !trips.add(trip), Relay.Fault.REQUEST_LOST);
+      try {
+        long start = System.nanoTime();
+        assertThat(teller.order().result()).isEqualTo("OK");
+        return Duration.ofNanos(System.nanoTime() - start);
+      } finally {
+        watch.cancel();
+      }
     }
 
     @WithAndWithoutJpa

@@ -124,11 +124,10 @@ class RoundTripSweepTest {
     }
     List<Trip> trips = new CopyOnWriteArrayList<>();
     Cut counter =
-        stage.relay.cutNext(
-            trip -> Stage.servesACall(trip) && !trips.add(trip), Fault.REQUEST_HELD);
+        stage.relay.cutNext(trip -> trip.servesACall() && !trips.add(trip), Fault.REQUEST_HELD);
     Map<Step, Cut> cuts = new LinkedHashMap<>();
     for (Step step : plan) {
-      Predicate<Trip> wanted = trip -> Stage.servesACall(trip) && trips.size() == step.trip() + 1;
+      Predicate<Trip> wanted = trip -> trip.servesACall() && trips.size() == step.trip() + 1;
       cuts.put(step, stage.relay.cutNext(wanted, step.mishap().fault));
     }
 

@@ -58,11 +58,6 @@ final class Stage implements AutoCloseable {
     this.observer = closeAtEnd(Unchecked.get(database::connect));
   }
 
-  /** Whether a round trip is made for a call, and not by upkeep or a pool. */
-  static boolean servesACall(Trip trip) {
-    return trip.kind() != Kind.BACKGROUND && trip.kind() != Kind.SWEEP && !trip.isPoolChore();
-  }
-
   /** Starts an instance whose connections all pass the relay. */
   Teller behindRelay() {
     return behindRelay(ledger -> {});
