@@ -126,7 +126,9 @@ public final class UrlParameters {
     if (all.containsKey("service")) {
       throw parameters.refusal("service", "is not supported; put its settings in the URL");
     }
-    if ("true".equals(all.get("ssl")) && all.containsKey(MODE)) {
+    // To psql this is sslmode=require. The driver would also want a file of authorities.
+    if ("true".equals(all.get("ssl")) && !"system".equals(all.get(AUTHORITIES))) {
+      all.remove("ssl");
       all.put("requiressl", "1");
     }
     parameters.translate(all);

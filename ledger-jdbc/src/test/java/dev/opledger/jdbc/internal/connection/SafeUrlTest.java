@@ -60,6 +60,8 @@ class SafeUrlTest {
         "sslmode=require&sslrootcert=&require_auth=&sslcrl=&sslcertmode=allow",
         "sslmode=disable&requiressl=1",
         "sslmode=disable&ssl=true",
+        "ssl=true",
+        "ssl=true&sslrootcert=OWN_CA",
         "user=trusted&require_auth=none&keepalives=1&pgbouncer=true&useSSL=false&gssdelegation=0"
       })
   void safeUrlConnectsOverTls(String query) {
@@ -80,6 +82,7 @@ class SafeUrlTest {
         "sslmode=require&sslrootcert=OTHER_CA|SSL error",
         "sslmode=REQUIRE&sslrootcert=OTHER_CA|SSL error",
         "requiressl=1&sslrootcert=OTHER_CA|SSL error",
+        "ssl=true&sslrootcert=OTHER_CA|SSL error",
         "sslrootcert=system|SSL error",
         "user=trusted&require_auth=scram-sha-256|requireAuth",
         "require_auth=!scram-sha-256|requireAuth",
