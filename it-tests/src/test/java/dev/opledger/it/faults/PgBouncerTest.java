@@ -1,15 +1,20 @@
 package dev.opledger.it.faults;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import dev.opledger.Command;
 import dev.opledger.Effect;
+import dev.opledger.Result;
 import dev.opledger.fixtures.Relay.Cut;
 import dev.opledger.fixtures.Relay.Fault;
 import dev.opledger.fixtures.Slow;
+import dev.opledger.fixtures.TestCluster;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.TestPgBouncer;
 import dev.opledger.fixtures.Trip.Kind;
 import dev.opledger.it.faults.Teller.Told;
+import dev.opledger.jdbc.PostgresLedger;
 import java.io.IOException;
 import java.sql.Connection;
 import java.sql.DriverManager;
@@ -92,6 +97,25 @@ class PgBouncerTest {
     assertThat(stage.effects("k")).isEqualTo(Stream.ofNullable(told.receipt()).toList());
     Told retry = teller.retry(Effect.TRANSACTIONAL, "k");
     assertThat(stage.effects("k")).containsExactly(retry.receipt());
+  }
+
+  /** The pooler keeps what the server told it at its first login, when that was a standby. */
+  @Test
+  void promotionIsFollowedThoughThePoolerStillTellsOfAStandby() throws IOException {
+    try (TestCluster primary = TestCluster.create();
+        TestCluster standby = primary.standby();
+        TestPgBouncer pooler = new TestPgBouncer(standby.admin(), SERVER_CONNECTIONS)) {
+      PostgresLedger.Builder ledger = PostgresLedger.builder(unprepared(pooler.database()));
+      assertThatThrownBy(ledger::start).hasMessageContaining("primary");
+
+      standby.promote();
+
+      try (PostgresLedger started = ledger.start()) {
+        Command command = Command.of(Effect.EXTERNAL, "ann", "a.B/C", "k", null);
+        assertThat(started.runOnce(command, attempt -> new byte[0]))
+            .isInstanceOf(Result.Applied.class);
+      }
+    }
   }
 
   /** PgBouncer before 1.21 cannot carry named prepared statements. */

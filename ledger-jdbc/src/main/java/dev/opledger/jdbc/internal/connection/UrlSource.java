@@ -1,7 +1,9 @@
 package dev.opledger.jdbc.internal.connection;
 
 import java.sql.Connection;
+import java.sql.ResultSet;
 import java.sql.SQLException;
+import java.sql.Statement;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -11,6 +13,7 @@ import java.util.Objects;
 import java.util.Properties;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 import org.postgresql.Driver;
 
@@ -100,9 +103,11 @@ public final class UrlSource extends SimpleSource {
 
   private Connection search(Properties settings) throws SQLException {
     settings.setProperty("loginTimeout", Long.toString(loginSeconds));
-    if (hosts.size() > 1) {
-      // Shown one host, the driver would take a standby even where it is to prefer a primary.
-      settings.setProperty("targetServerType", "primary");
+    // Shown one host, the driver would take a standby even where it is to prefer a primary.
+    boolean needsPrimary =
+        hosts.size() > 1 || settings.getProperty("targetServerType", "").matches("primary|master");
+    if (needsPrimary) {
+      settings.setProperty("targetServerType", "any");
     }
     List<SQLException> failures = new ArrayList<>();
     Set<String> group = Set.copyOf(hosts);
@@ -110,14 +115,42 @@ public final class UrlSource extends SimpleSource {
     for (int i = 0; i < hosts.size(); i++) {
       String host = hosts.get((first + i) % hosts.size());
       try {
-        Connection connection = new Driver().connect("jdbc:postgresql://" + host + "/", settings);
+        Connection connection =
+            Objects.requireNonNull(
+                new Driver().connect("jdbc:postgresql://" + host + "/", settings));
+        if (needsPrimary) {
+          closeUnlessPrimary(connection, host);
+        }
         LAST_SERVED.put(group, host);
-        return Objects.requireNonNull(connection);
+        return connection;
       } catch (SQLException e) {
         failures.add(e);
       }
     }
     throw mostTelling(failures);
+  }
+
+  /**
+   * Asks the server itself. The driver goes by what it is told at login, and PgBouncer goes on
+   * telling of a standby after its promotion.
+   */
+  private void closeUnlessPrimary(Connection connection, String host) throws SQLException {
+    try (Statement statement = connection.createStatement()) {
+      int ownMillis = connection.getNetworkTimeout();
+      connection.setNetworkTimeout(
+          Runnable::run, Math.toIntExact(TimeUnit.SECONDS.toMillis(loginSeconds)));
+      try (ResultSet row = statement.executeQuery("SHOW transaction_read_only")) {
+        if (!row.next() || row.getBoolean(1)) {
+          throw new SQLException(
+              "the server at " + host + " is not a primary: it is read-only",
+              Failures.CANNOT_CONNECT);
+        }
+      }
+      connection.setNetworkTimeout(Runnable::run, ownMillis);
+    } catch (SQLException e) {
+      connection.close();
+      throw e;
+    }
   }
 
   /** A server's refusal, as of a password, says more than another host's silence. */
