@@ -83,6 +83,8 @@ public record Schema(String name) {
       }
       if (stored == 0) {
         create(connection, statement, migrate);
+      } else if (stored == Scripts.VERSION) {
+        Safeguards.takeCompleteFromPublic(statement, this, migrate);
       }
       connection.commit();
       if (stored > 0 && stored < Scripts.VERSION) {
@@ -100,6 +102,7 @@ public record Schema(String name) {
               + "; apply what `opledger schema --schema %s` prints".formatted(name),
           null);
     }
+    Safeguards.requireUnpublished(connection, this, "opledger schema --schema " + name);
     // CREATE SCHEMA IF NOT EXISTS needs a right on the database even when the schema exists.
     boolean exists = exists(connection, "SELECT FROM pg_namespace WHERE nspname = ?");
     statement.execute(exists ? qualify(Scripts.create()) : ddl());
@@ -109,11 +112,13 @@ public record Schema(String name) {
     String behind =
         "schema %s has format version %s, but %s is needed"
             .formatted(name, stored, Scripts.VERSION);
-    String advice =
-        "have its owner apply what `opledger schema --upgrade --schema %s` prints".formatted(name);
+    String command = "opledger schema --upgrade --schema " + name;
+    String advice = "have its owner apply what `" + command + "` prints";
     if (!migrate) {
       throw new LedgerException(behind + "; " + advice, null);
     }
+    Safeguards.requireUnpublished(statement.getConnection(), this, command);
+    statement.getConnection().commit();
     log.info(
         "Upgrading schema {} from format {} to {}; this waits for backups and long transactions",
         name,
