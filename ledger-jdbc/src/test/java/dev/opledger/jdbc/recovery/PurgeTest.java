@@ -77,6 +77,27 @@ class PurgeTest {
     Waiting.until(() -> table.count("true") == 0);
   }
 
+  /** An earlier release set no limit on an operation's steps. */
+  @Test
+  void operationWithVeryManyStepsIsPurged() {
+    table.add(1, "a.B/C", COMMITTED);
+    table.add(1, "a.B/C#step", COMMITTED);
+    table.database.execute(
+        """
+        INSERT INTO opledger.operation (
+          claim_time, deadline, complete_time, expire_time, retention_millis, lease_millis,
+          owner_instance, owner_call, owner_sending, state, effect,
+          key_hash, caller, method, parent_method, request_digest, outcome)
+        SELECT claim_time, deadline, complete_time, expire_time, 1, 1, 1, 1, 1, state, effect,
+          key_hash, caller, method || n, parent_method, request_digest, outcome
+        FROM opledger.operation, generate_series(1, 60000) n WHERE parent_method IS NOT NULL
+        """);
+
+    table.ledger(builder -> builder);
+
+    Waiting.until(() -> table.count("true") == 0);
+  }
+
   @Test
   void stepsGoOnlyWithAParentThatIsFinished() {
     List<String> kept = new ArrayList<>();

@@ -17,7 +17,10 @@ import java.util.List;
  * past those. What is deleted still rests on the steps themselves.
  */
 final class PurgeStatement {
-  /** {@code pg_column_size} gives an outcome's stored size without fetching it. */
+  /**
+   * {@code pg_column_size} gives an outcome's stored size without fetching it. A step counts as 1
+   * KiB more, so that the limit on bytes also bounds a batch's steps.
+   */
   private static final Query PURGE =
       new Query(
           "purge",
@@ -27,7 +30,8 @@ final class PurgeStatement {
             SELECT o.ctid AS place, o.expire_time, s.steps,
               coalesce(pg_column_size(o.outcome), 0) + coalesce(s.bytes, 0) AS bytes
             FROM ${schema}.operation o, LATERAL (
-              SELECT array_agg(ctid) AS steps, sum(pg_column_size(outcome)) AS bytes,
+              SELECT array_agg(ctid) AS steps,
+                sum(1024 + coalesce(pg_column_size(outcome), 0)) AS bytes,
                 bool_or(state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) AS unsettled,
                 bool_or(state = 'COMMITTED') AS applied
               FROM ${schema}.operation step
@@ -38,9 +42,10 @@ final class PurgeStatement {
             ORDER BY o.expire_time LIMIT ? FOR UPDATE OF o SKIP LOCKED),
           held AS MATERIALIZED (
             SELECT place, steps, row_number() OVER oldest = 1 OR sum(bytes) OVER oldest <= ? AS fits
-            FROM expired WHERE steps IS NULL OR steps <@ ARRAY(
-              SELECT ctid FROM ${schema}.operation s WHERE ${among s} AND ctid = ANY (steps)
-              FOR UPDATE SKIP LOCKED)
+            FROM expired WHERE steps IS NULL OR NOT EXISTS (
+              SELECT unnest(steps) EXCEPT SELECT * FROM (
+                SELECT ctid FROM ${schema}.operation s WHERE ${among s} AND ctid = ANY (steps)
+                FOR UPDATE SKIP LOCKED) locked)
             WINDOW oldest AS (ORDER BY expire_time ROWS UNBOUNDED PRECEDING)),
           parents AS (
             DELETE FROM ${schema}.operation o
