@@ -31,6 +31,7 @@ class LayeringTest {
       v1 demo.v1 postgres
       internal.model
       internal.decision internal.store internal.concurrent internal.report
+      internal.gate
       internal.call internal.recovery
       internal
       .
@@ -46,7 +47,7 @@ class LayeringTest {
       testkit.internal
       testkit
       server.startup server.transport
-      server.tls server.jwt
+      server.tls server.jwt server.callers
       server.telemetry
       server.options
       server.runtime server.policy server.ops

@@ -3,15 +3,22 @@ package dev.opledger.server.cli;
 import static java.util.Objects.requireNonNullElse;
 
 import dev.opledger.grpc.CallerResolver;
+import dev.opledger.server.callers.ApiKeyCallers;
+import dev.opledger.server.callers.CallerList;
+import dev.opledger.server.callers.SingleCaller;
 import dev.opledger.server.jwt.JwtCallers;
 import dev.opledger.server.options.PortOptions;
 import dev.opledger.server.startup.StartupException;
+import java.util.List;
+import java.util.Locale;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Option;
 
 /** The flags that say how the proxy knows a keyed call's caller. */
 final class CallerOptions {
-  private static final String CALLERS = "header:NAME, mtls, jwt or single";
+  private static final String CALLERS = "jwt, mtls, header:NAME, api-key, single or anyone";
 
   @Option(
       names = "--caller",
@@ -19,7 +26,7 @@ final class CallerOptions {
       description =
           "How a keyed call's caller is known: "
               + CALLERS
-              + ".%n  Default: none; --upstream requires it")
+              + ". A list, such as jwt,header:x-merchant, takes all of them together.%n  Default: none; --upstream requires it")
   @Nullable String caller;
 
   @Option(
@@ -58,32 +65,68 @@ final class CallerOptions {
       throw new StartupException(
           "--upstream needs --caller, so that no caller gets another's answer: " + CALLERS);
     }
-    String kind = caller.strip();
-    if (kind.equalsIgnoreCase("jwt")) {
-      if (jwks == null || jwtIssuer == null || jwtAudience == null) {
-        throw new StartupException("--caller jwt needs --jwks, --jwt-issuer and --jwt-audience");
+    List<String> kinds = kinds();
+    if (!usesTokens()) {
+      if (jwks != null || jwtIssuer != null || jwtAudience != null) {
+        throw new StartupException("--jwks, --jwt-issuer and --jwt-audience need --caller jwt");
       }
-      return new JwtCallers(
-          jwks,
-          new JwtCallers.Claims(
-              jwtIssuer,
-              jwtAudience,
-              requireNonNullElse(jwtAudienceClaim, "aud"),
-              requireNonNullElse(jwtCallerClaim, "sub")));
+      if (jwtAudienceClaim != null || jwtCallerClaim != null) {
+        throw new StartupException("--jwt-audience-claim and --jwt-caller-claim need --caller jwt");
+      }
     }
-    if (jwks != null || jwtIssuer != null || jwtAudience != null) {
-      throw new StartupException("--jwks, --jwt-issuer and --jwt-audience need --caller jwt");
-    }
-    if (jwtAudienceClaim != null || jwtCallerClaim != null) {
-      throw new StartupException("--jwt-audience-claim and --jwt-caller-claim need --caller jwt");
-    }
-    if (kind.equalsIgnoreCase("mtls") && ports.tlsClientCa == null) {
+    if (kinds.contains("mtls") && ports.tlsClientCa == null) {
       throw new StartupException("--caller mtls needs --tls-cert, --tls-key and --tls-client-ca");
     }
+    if (kinds.size() == 1) {
+      return resolver(kinds.get(0));
+    }
+    if (kinds.contains("single") || kinds.contains("anyone")) {
+      throw new StartupException(
+          "--caller single and anyone name no part of a list; use one alone");
+    }
+    if (usesTokens() && kinds.contains("api-key")) {
+      throw new StartupException(
+          "--caller jwt and api-key both read authorization; use one of them");
+    }
+    return new CallerList(kinds.stream().collect(Collectors.toMap(kind -> kind, this::resolver)));
+  }
+
+  boolean usesTokens() {
+    return kinds().contains("jwt");
+  }
+
+  /** In the one spelling that goes into a list's names. */
+  private List<String> kinds() {
+    return Stream.of(requireNonNullElse(caller, "").split(",", -1))
+        .map(kind -> kind.strip().toLowerCase(Locale.ROOT).replaceFirst(":\\s+", ":"))
+        .distinct()
+        .toList();
+  }
+
+  private CallerResolver resolver(String kind) {
     try {
-      return CallerResolver.parse(kind);
+      return switch (kind) {
+        case "jwt" -> tokens();
+        case "api-key" -> new ApiKeyCallers();
+        case "single" -> new SingleCaller();
+        case "anyone" -> CallerResolver.singleCaller();
+        default -> CallerResolver.parse(kind);
+      };
     } catch (IllegalArgumentException e) {
       throw new StartupException("Cannot use --caller (" + CALLERS + ")", e);
     }
+  }
+
+  private JwtCallers tokens() {
+    if (jwks == null || jwtIssuer == null || jwtAudience == null) {
+      throw new StartupException("--caller jwt needs --jwks, --jwt-issuer and --jwt-audience");
+    }
+    return new JwtCallers(
+        jwks,
+        new JwtCallers.Claims(
+            jwtIssuer,
+            jwtAudience,
+            requireNonNullElse(jwtAudienceClaim, "aud"),
+            requireNonNullElse(jwtCallerClaim, "sub")));
   }
 }

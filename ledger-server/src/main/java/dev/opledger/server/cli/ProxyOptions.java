@@ -146,7 +146,7 @@ public final class ProxyOptions {
     }
     ports.requireOperatorsApartFromClients();
     CallerResolver resolver = callers.resolver(ports);
-    int tokenBytes = resolver instanceof JwtCallers ? JwtCallers.TOKEN_BYTES : 0;
+    int tokenBytes = callers.usesTokens() ? JwtCallers.TOKEN_BYTES : 0;
     return new ProxySettings(
         upstream,
         authority(upstream),

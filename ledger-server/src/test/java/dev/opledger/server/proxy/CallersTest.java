@@ -14,6 +14,7 @@ import dev.opledger.fixtures.TestDatabase;
 import io.grpc.Channel;
 import io.grpc.Grpc;
 import io.grpc.ManagedChannel;
+import io.grpc.Metadata;
 import io.grpc.TlsChannelCredentials;
 import io.grpc.TlsServerCredentials;
 import java.io.IOException;
@@ -21,6 +22,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.BiFunction;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.AutoClose;
@@ -56,6 +58,31 @@ class CallersTest {
       assertThat(pay(channel, with(with(keyed(key), "x-user", "ann"), "x-user", "ben")).verdict())
           .isEqualTo("CALLER_UNKNOWN");
       assertThat(upstream.callsWith(key)).hasSize(2);
+    }
+  }
+
+  @Test
+  void aListKeepsCallersApartByEachPartInAnyOrderAndSpelling() {
+    try (TestUpstream upstream = new TestUpstream().start();
+        ServerProcess one =
+            Calls.proxy(database, upstream.address(), "--caller=api-key,header:x-shop").start();
+        ServerProcess other =
+            Calls.proxy(database, upstream.address(), "--caller= Header: X-Shop , API-KEY")
+                .start()) {
+      Channel channel = one.channel();
+      BiFunction<String, String, Metadata> as =
+          (secret, shop) ->
+              with(with(keyed(key), "authorization", "Bearer " + secret), "x-shop", shop);
+
+      assertKeptApart(
+          upstream,
+          () -> pay(channel, as.apply("s1", "a")),
+          () -> pay(channel, as.apply("s1", "b")));
+
+      assertThat(pay(other.channel(), as.apply("s1", "a")).replayed()).isTrue();
+      assertThat(pay(channel, as.apply("s2", "a")).replayed()).isFalse();
+      assertThat(pay(channel, with(keyed(key), "x-shop", "a")).verdict())
+          .isEqualTo("CALLER_UNKNOWN");
     }
   }
 

@@ -25,9 +25,11 @@ import io.grpc.health.v1.HealthCheckResponse.ServingStatus;
 import io.grpc.health.v1.HealthGrpc;
 import java.io.ByteArrayInputStream;
 import java.io.InputStream;
+import java.net.URI;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.UUID;
+import org.apache.commons.io.IOUtils;
 
 /** Starts proxies and calls them, with messages as plain bytes. */
 public final class Calls {
@@ -69,7 +71,7 @@ public final class Calls {
     return UUID.randomUUID().toString();
   }
 
-  static Metadata with(Metadata headers, String name, String value) {
+  public static Metadata with(Metadata headers, String name, String value) {
     headers.put(Headers.ascii(name), value);
     return headers;
   }
@@ -108,6 +110,11 @@ public final class Calls {
 
   static void awaitHealth(Channel channel, ServingStatus wanted) {
     Waiting.until(() -> health(channel, "") == wanted);
+  }
+
+  public static String metrics(ServerProcess proxy) {
+    URI page = URI.create("http://127.0.0.1:" + proxy.metricsPort() + "/metrics");
+    return Unchecked.get(() -> IOUtils.toString(page, UTF_8));
   }
 
   static Operation findNotApplied(Channel admin, Exchange<?> unknown) {
