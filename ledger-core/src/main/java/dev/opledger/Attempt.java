@@ -67,7 +67,7 @@ public interface Attempt {
    * @param name 1 to 64 letters, digits, {@code _} or {@code -}, used once in an attempt
    * @param input names what the step is asked to do, such as {@code "1000 EUR"}. If it differs from
    *     the input with which an earlier attempt may have acted, this attempt is rolled back and its
-   *     caller gets {@link Reason#COMPLETION_UNKNOWN}
+   *     caller gets {@link Reason#COMPLETION_UNKNOWN}. Operators see it as the label {@code input}
    * @param block gets the step's own attempt, whose id the outside system should be given
    * @throws RejectedException if the block refused, now or in an earlier attempt
    * @throws StepException if there is no result for another reason

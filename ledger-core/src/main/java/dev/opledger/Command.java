@@ -1,8 +1,10 @@
 package dev.opledger;
 
 import dev.opledger.internal.model.Identity;
+import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.Overrides;
 import java.time.Duration;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
@@ -19,6 +21,7 @@ public final class Command {
   private final byte[] request;
   private final @Nullable String scope;
   private final Overrides overrides;
+  private final Labels labels;
 
   private Command(
       Effect effect,
@@ -27,7 +30,8 @@ public final class Command {
       String key,
       byte[] request,
       @Nullable String scope,
-      Overrides overrides) {
+      Overrides overrides,
+      Labels labels) {
     this.effect = Objects.requireNonNull(effect, "effect");
     this.caller = caller;
     this.method = Identity.of(key, caller, method).method();
@@ -35,6 +39,7 @@ public final class Command {
     this.request = request;
     this.scope = scope;
     this.overrides = overrides;
+    this.labels = labels;
   }
 
   /**
@@ -51,7 +56,7 @@ public final class Command {
   public static Command of(
       Effect effect, String caller, String method, String key, byte @Nullable [] request) {
     byte[] copy = request == null ? new byte[0] : request.clone();
-    return new Command(effect, caller, method, key, copy, null, Overrides.NONE);
+    return new Command(effect, caller, method, key, copy, null, Overrides.NONE, Labels.NONE);
   }
 
   /**
@@ -74,7 +79,8 @@ public final class Command {
    * @throws IllegalArgumentException unless it is from 100 milliseconds to 7 days
    */
   public Command withTimeout(Duration timeout) {
-    return new Command(effect, caller, method, key, request, scope, overrides.withTimeout(timeout));
+    return new Command(
+        effect, caller, method, key, request, scope, overrides.withTimeout(timeout), labels);
   }
 
   /**
@@ -84,7 +90,7 @@ public final class Command {
    */
   public Command withRetention(Duration retention) {
     return new Command(
-        effect, caller, method, key, request, scope, overrides.withRetention(retention));
+        effect, caller, method, key, request, scope, overrides.withRetention(retention), labels);
   }
 
   /**
@@ -95,7 +101,25 @@ public final class Command {
    */
   public Command withScope(String scope) {
     Objects.requireNonNull(scope, "scope");
-    return new Command(effect, caller, method, key, request, scope, overrides);
+    return new Command(effect, caller, method, key, request, scope, overrides, labels);
+  }
+
+  /**
+   * Returns this command with a label, such as a customer or an amount, by which operators can tell
+   * whose operation it is. It is stored as text and never logged. The value is cut to 256
+   * characters, and control characters become spaces.
+   *
+   * @param name 1 to 128 letters, digits, dots, {@code _} or {@code -}
+   * @throws IllegalArgumentException if the name is malformed, or this would be a ninth label
+   */
+  public Command withLabel(String name, String value) {
+    return new Command(
+        effect, caller, method, key, request, scope, overrides, labels.with(name, value));
+  }
+
+  /** The command's labels, by name. */
+  public Map<String, String> labels() {
+    return labels.values();
   }
 
   /** The command's scope, if it has one. */

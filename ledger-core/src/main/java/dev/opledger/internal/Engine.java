@@ -12,6 +12,7 @@ import dev.opledger.internal.call.Recorder;
 import dev.opledger.internal.call.SettlementReports;
 import dev.opledger.internal.concurrent.Threads;
 import dev.opledger.internal.concurrent.Timers;
+import dev.opledger.internal.gate.StartGate;
 import dev.opledger.internal.model.Settings;
 import dev.opledger.internal.model.Token;
 import dev.opledger.internal.recovery.Findings;
@@ -41,6 +42,7 @@ public final class Engine {
   private final Storage storage;
   private final Threads threads;
   private final Admission admission;
+  private final StartGate gate;
   private final Findings findings;
   private final Reconciliation reconciliation;
   private final Upkeep upkeep;
@@ -63,8 +65,9 @@ public final class Engine {
     Store store = storage.calls();
     Timers timers = threads.timers();
     SettlementReports reports = new SettlementReports(store, timers, metrics);
+    this.gate = new StartGate(settings.pauseAfter(), timers::nanoTime, metrics);
     AttemptRun.Services services =
-        new AttemptRun.Services(store, new Recorder(store, timers, reports), reports, hooks);
+        new AttemptRun.Services(store, new Recorder(store, timers, reports), reports, hooks, gate);
     AtomicLong callNumbers = new AtomicLong();
     SecureRandom random = new SecureRandom();
     Consumer<Call> claim =
@@ -141,6 +144,11 @@ public final class Engine {
 
   public Reconciliation reconciliation() {
     return reconciliation;
+  }
+
+  /** How many methods, and callers of a method, are paused. */
+  public long paused() {
+    return gate.paused();
   }
 
   public int callsInFlight() {

@@ -7,6 +7,7 @@ import dev.opledger.Ledger;
 import dev.opledger.grpc.internal.call.KeyedCall;
 import dev.opledger.grpc.internal.call.ProtectedMethod;
 import dev.opledger.grpc.internal.digest.CanonicalEncoding;
+import dev.opledger.grpc.internal.digest.LabelFields;
 import dev.opledger.grpc.internal.digest.RequestReader;
 import dev.opledger.internal.Engine;
 import dev.opledger.internal.call.Admission;
@@ -88,6 +89,7 @@ public final class IdempotencyInterceptor implements ServerInterceptor {
       Set<Status.Code> notApplied = Set.of();
       String keyField = "";
       Set<String> ignoredFields = Set.of();
+      LabelFields labelFields = LabelFields.NONE;
       Overrides overrides = Overrides.NONE;
     }
 
@@ -164,6 +166,19 @@ public final class IdempotencyInterceptor implements ServerInterceptor {
     }
 
     /**
+     * Names up to 8 request fields, such as {@code payee} and {@code price.units}, that operators
+     * see as each operation's labels. They are stored as text, cut to 256 characters, and never
+     * logged.
+     *
+     * @throws IllegalArgumentException if there are more, or the request has no such field outside
+     *     its lists and maps
+     */
+    public Builder labelFields(MethodDescriptor<? extends Message, ?> method, String... paths) {
+      draft(method).labelFields = LabelFields.of(requestType(method), Set.copyOf(List.of(paths)));
+      return this;
+    }
+
+    /**
      * Gives a method a timeout of its own, in place of the ledger's.
      *
      * @throws IllegalArgumentException unless it is from 100 milliseconds to 7 days
@@ -210,7 +225,7 @@ public final class IdempotencyInterceptor implements ServerInterceptor {
               draft.keyRequired,
               ProtectedMethod.numbersOf(draft.notApplied)),
           callers,
-          new RequestReader(draft.keyField, draft.ignoredFields),
+          new RequestReader(draft.keyField, draft.ignoredFields, draft.labelFields),
           exceptionMapper);
     }
 

@@ -37,6 +37,7 @@ public final class LedgerMetrics implements MeterBinder {
     ledger.store().setMetrics(new MicrometerMetrics(registry));
     Gauge.builder("opledger.healthy", () -> ledger.isHealthy() ? 1 : 0).register(registry);
     Gauge.builder("opledger.calls.active", Engine.of(ledger)::callsInFlight).register(registry);
+    Gauge.builder("opledger.paused", Engine.of(ledger)::paused).register(registry);
     Gauge.builder("opledger.in.progress", () -> stat(Stats::inProgress)).register(registry);
     Gauge.builder("opledger.unknown", () -> stat(Stats::completionUnknown)).register(registry);
     Gauge.builder("opledger.unknown.age", () -> stat(LedgerMetrics::oldestSeconds))

@@ -16,7 +16,10 @@ import java.util.stream.Stream;
 
 /** The ledger's counters and timers in Micrometer. */
 final class MicrometerMetrics implements Metrics {
-  /** Through the proxy, clients choose the method names. */
+  /**
+   * Through the proxy, clients choose the method names. So this many get a label as they come, and
+   * so do the first this many that are known to exist.
+   */
   private static final int MAX_METHODS = 200;
 
   /** The method of a series that stays at zero, so that a sum over methods begins at zero too. */
@@ -27,7 +30,8 @@ final class MicrometerMetrics implements Metrics {
       millis(5, 10, 25, 50, 100, 250, 500, 1000, 2500, 10_000, 60_000);
 
   private final MeterRegistry registry;
-  private final Set<String> methods = ConcurrentHashMap.newKeySet();
+  private final Set<String> firstMethods = ConcurrentHashMap.newKeySet();
+  private final Set<String> realMethods = ConcurrentHashMap.newKeySet();
   private final ConcurrentMap<String, Timer> roundTrips = new ConcurrentHashMap<>();
   private final ConcurrentMap<String, Timer> calls = new ConcurrentHashMap<>();
   private final ConcurrentMap<String, Timer> handlers = new ConcurrentHashMap<>();
@@ -47,7 +51,9 @@ final class MicrometerMetrics implements Metrics {
         .forEach(
             result -> registry.counter("opledger.calls", "method", NO_METHOD, "result", result));
     registry.counter("opledger.unused.transactions", "method", NO_METHOD);
-    uncompleted(NO_METHOD, Effect.TRANSACTIONAL);
+    registry.counter("opledger.pauses", "method", NO_METHOD);
+    byEffect("opledger.uncompleted.successes", NO_METHOD, Effect.TRANSACTIONAL);
+    byEffect("opledger.empty.completions", NO_METHOD, Effect.TRANSACTIONAL);
   }
 
   @Override
@@ -78,19 +84,38 @@ final class MicrometerMetrics implements Metrics {
 
   @Override
   public void uncompletedSuccess(String method, Effect effect) {
-    uncompleted(label(method), effect).increment();
+    byEffect("opledger.uncompleted.successes", label(method), effect).increment();
   }
 
-  private Counter uncompleted(String method, Effect effect) {
-    String kind = effect.name().toLowerCase(Locale.ROOT);
-    return registry.counter("opledger.uncompleted.successes", "effect", kind, "method", method);
+  @Override
+  public void emptyCompletion(String method, Effect effect) {
+    byEffect("opledger.empty.completions", label(method), effect).increment();
+  }
+
+  private Counter byEffect(String name, String method, Effect effect) {
+    return registry.counter(
+        name, "effect", effect.name().toLowerCase(Locale.ROOT), "method", method);
+  }
+
+  @Override
+  public void paused(String method) {
+    registry.counter("opledger.pauses", "method", label(method)).increment();
+  }
+
+  @Override
+  public void exists(String method) {
+    hasRoomFor(realMethods, method);
   }
 
   private String label(String method) {
-    if (methods.size() < MAX_METHODS) {
+    return hasRoomFor(firstMethods, method) || realMethods.contains(method) ? method : "other";
+  }
+
+  private static boolean hasRoomFor(Set<String> methods, String method) {
+    if (methods.size() < MAX_METHODS && !methods.contains(method)) {
       methods.add(method);
     }
-    return methods.contains(method) ? method : "other";
+    return methods.contains(method);
   }
 
   @Override

@@ -180,6 +180,7 @@ public final class PostgresLedger extends AbstractLedger implements AutoCloseabl
     private int maxStoredMetadataBytes = 8 << 10;
     private int maxCalls = 1024;
     private long maxBufferedBytes = 32 << 20;
+    private int pauseAfter = 10;
 
     private Builder(@Nullable String url, @Nullable DataSource connections) {
       this.url = url;
@@ -307,6 +308,18 @@ public final class PostgresLedger extends AbstractLedger implements AutoCloseabl
     }
 
     /**
+     * Sets how many attempts of a method may end unknown in a row before it is paused: for one
+     * caller if they were all that caller's, and otherwise for all. New calls then get {@code
+     * NOT_APPLIED}, and replays go on. A trial call passes now and then, at most 30 seconds apart,
+     * and a definite result ends the pause. The default is 10, and 0 turns pauses off.
+     */
+    public Builder pauseAfter(int unknowns) {
+      this.pauseAfter =
+          Settings.checkRange("number of unknowns before a pause", unknowns, 0, 1_000_000);
+      return this;
+    }
+
+    /**
      * Has {@code reconciler} settle a method's unknowns, in place of any given before.
      *
      * @param method such as {@code pkg.Service/Method}
@@ -350,7 +363,8 @@ public final class PostgresLedger extends AbstractLedger implements AutoCloseabl
               maxStoredResponseBytes,
               maxStoredMetadataBytes,
               maxCalls,
-              maxBufferedBytes);
+              maxBufferedBytes,
+              pauseAfter);
       Workers workers = new Workers();
       PostgresStore store =
           new PostgresStore(ownConnections(), schema, migrate, transactions, settings, workers);

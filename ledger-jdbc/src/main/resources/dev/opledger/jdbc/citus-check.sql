@@ -24,8 +24,8 @@
           'outcome is replicated; use synchronous standbys only on the coordinator', with_standbys;
       END IF;
     ELSIF EXISTS (SELECT FROM pg_dist_partition) THEN
-      RAISE WARNING 'This database has Citus tables, and the ledger is not distributed. If a '
-        'TRANSACTIONAL handler writes to one of them, a crash can part its effect from its outcome. '
-        'Apply what `opledger schema --citus` prints';
+      RAISE WARNING 'This database has Citus tables, and the ledger is not distributed. A '
+        'TRANSACTIONAL attempt that writes to one of them will be refused, since a crash could part '
+        'its effect from its outcome. Apply what `opledger schema --citus` prints';
     END IF;
   END;

@@ -3,11 +3,16 @@
 CREATE OR REPLACE FUNCTION ${schema}.guard_operation() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
   IF OLD.outcome IS NOT NULL THEN
-    -- A settled row may be redacted, and nothing else. Of its outcome that leaves the first two
-    -- bytes, which are the format and the status code. The cause and the actor tell of the redaction.
+    -- A settled row may be redacted or lose its labels, and nothing else. Of its outcome a redaction
+    -- leaves the first two bytes, which are the format and the status code. The cause and the actor
+    -- tell of the redaction.
     DECLARE
       redacted record := OLD;
     BEGIN
+      redacted.labels := NULL;
+      IF NEW IS NOT DISTINCT FROM redacted AND OLD.labels IS NOT NULL THEN
+        RETURN NULL;
+      END IF;
       redacted.outcome := substring(OLD.outcome FOR 2)
         || decode('00000000ffffffff00000000ffffffff', 'hex');
       redacted.outcome_reference := NULL;
@@ -109,6 +114,26 @@ CREATE TRIGGER keep_unfinished AFTER UPDATE OF cause ON ${schema}.operation
   FOR EACH ROW WHEN (coalesce(NEW.cause, NEW.parent_method) IS NOT NULL)
   EXECUTE FUNCTION ${schema}.mark_unfinished();
 
+-- On Citus, has a transaction's writes commit together with its outcome. Only a distributed ledger
+-- can do that for a write to a worker, so any other refuses one if the attempt depends on it.
+CREATE OR REPLACE FUNCTION ${schema}.commit_as_one(required boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF to_regclass('${schema}.two_phase_commit') IS NOT NULL THEN
+    PERFORM ${schema}.commit_in_two_phases();
+  ELSIF required AND EXISTS (
+    SELECT FROM pg_catalog.pg_dist_partition JOIN pg_catalog.pg_locks ON relation = logicalrelid
+    WHERE pid = pg_backend_pid() AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock'))
+  THEN
+    RAISE EXCEPTION 'this transaction wrote to a Citus table, and the ledger is not distributed, so '
+      'a crash could part the write from its outcome'
+      USING ERRCODE = 'OL003', HINT = 'Apply what `opledger schema --citus` prints.';
+  END IF;
+END
+$$;
+
+GRANT EXECUTE ON FUNCTION ${schema}.commit_as_one(boolean) TO PUBLIC;
+
 -- The last statement of a TRANSACTIONAL attempt, sent together with its COMMIT. A bare UPDATE that
 -- matched no row would let that COMMIT through, so this raises an error instead.
 CREATE OR REPLACE FUNCTION ${schema}.commit_attempt(
@@ -137,9 +162,8 @@ BEGIN
   IF NOT FOUND THEN
     RAISE EXCEPTION 'this attempt no longer owns its operation' USING ERRCODE = 'OL001';
   END IF;
-  -- Only a distributed ledger has this table.
-  IF to_regclass('${schema}.two_phase_commit') IS NOT NULL THEN
-    PERFORM ${schema}.commit_in_two_phases();
+  IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
+    PERFORM ${schema}.commit_as_one(true);
   END IF;
   -- Whatever the application's session prefers, an outcome is flushed and replicated, and the
   -- server's warning that it stopped waiting for a standby is heard.
@@ -160,12 +184,13 @@ SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off AS $$
 DECLARE
   header text := btrim(complete.attempt);
-  distributed CONSTANT boolean := to_regclass('${schema}.two_phase_commit') IS NOT NULL;
+  on_citus CONSTANT boolean := to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL;
   part text[] := string_to_array(header, ':');
   wanted_key bytea;
   token bigint[];
   max_bytes integer;
   deadline timestamptz;
+  effect ${schema}.effect;
   limit_millis bigint;
   own_millis bigint;
   bound text;
@@ -184,41 +209,50 @@ BEGIN
   wanted_key := decode(part[2], 'hex');
   token := part[4:6];
   max_bytes := part[7];
-  -- On a connection that has not made the writes, this would store a success that can roll back.
   -- A write to a worker of Citus takes no transaction id here, but it does lock its table.
-  IF pg_current_xact_id_if_assigned() IS NULL AND NOT (distributed AND EXISTS (
+  IF pg_current_xact_id_if_assigned() IS NOT NULL OR on_citus AND EXISTS (
     SELECT FROM pg_locks
-    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'RowExclusiveLock'))
+    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'RowExclusiveLock')
   THEN
-    RAISE EXCEPTION 'opledger.complete was called in a transaction that has written nothing'
-      USING ERRCODE = 'invalid_transaction_state',
-        HINT = 'Call it after your writes, on the same connection and in the same transaction. '
-          'If there is nothing to write, call pg_current_xact_id() first.';
+    UPDATE ${schema}.operation o
+    SET state = 'COMMITTED', owner_ended = true, actor = NULL, completion = NULL,
+      -- The stored form of status OK with no message, headers or trailers; then the body, or none.
+      outcome = decode('0100000000000000000000000000', 'hex') || CASE
+        WHEN octet_length(response) <= max_bytes THEN int4send(octet_length(response)) || response
+        ELSE int4send(-1) END,
+      cause = CASE WHEN o.state = 'COMPLETION_UNKNOWN' THEN 'the upstream''s late completion' END,
+      complete_time = statement_timestamp(),
+      expire_time = (statement_timestamp() AT TIME ZONE 'UTC'
+        + o.retention_millis * interval '1 millisecond') AT TIME ZONE 'UTC'
+    WHERE o.key_hash = wanted_key AND o.caller = decode(part[3], 'hex') AND o.method = part[8]
+      AND o.owner_instance = token[1] AND o.owner_call = token[2] AND o.owner_sending = token[3]
+      AND (o.state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) IS TRUE
+    RETURNING o.deadline, o.effect INTO deadline, effect;
+  ELSE
+    -- An empty completion. The writes, if there are any, have been committed or are on another
+    -- connection. So a success stored here could be false, and so could a release later on.
+    UPDATE ${schema}.operation o SET effect = 'EXTERNAL', completion = 'EMPTY'
+    WHERE o.key_hash = wanted_key AND o.caller = decode(part[3], 'hex') AND o.method = part[8]
+      AND o.owner_instance = token[1] AND o.owner_call = token[2] AND o.owner_sending = token[3]
+      AND (o.state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) IS TRUE
+    RETURNING o.deadline, o.effect INTO deadline, effect;
   END IF;
-
-  UPDATE ${schema}.operation o
-  SET state = 'COMMITTED', owner_ended = true, actor = NULL,
-    -- The stored form of status OK with no message, headers or trailers; then the body, or none.
-    outcome = decode('0100000000000000000000000000', 'hex') || CASE
-      WHEN octet_length(response) <= max_bytes THEN int4send(octet_length(response)) || response
-      ELSE int4send(-1) END,
-    cause = CASE WHEN o.state = 'COMPLETION_UNKNOWN' THEN 'the upstream''s late completion' END,
-    complete_time = statement_timestamp(),
-    expire_time = (statement_timestamp() AT TIME ZONE 'UTC'
-      + o.retention_millis * interval '1 millisecond') AT TIME ZONE 'UTC'
-  WHERE o.key_hash = wanted_key AND o.caller = decode(part[3], 'hex')
-    AND o.method = part[8]
-    AND o.owner_instance = token[1] AND o.owner_call = token[2] AND o.owner_sending = token[3]
-    AND (o.state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) IS TRUE
-  RETURNING o.deadline INTO deadline;
   IF NOT FOUND THEN
+    -- An external upstream has answered first. Its caller has been told OK, so it must commit.
+    IF EXISTS (SELECT FROM ${schema}.operation o
+      WHERE o.key_hash = wanted_key AND o.caller = decode(part[3], 'hex') AND o.method = part[8]
+        AND o.owner_instance = token[1] AND o.owner_call = token[2] AND o.owner_sending = token[3]
+        AND o.completion = 'NONE')
+    THEN
+      RETURN;
+    END IF;
     RAISE EXCEPTION 'this attempt no longer owns its operation, or its ledger is in another database'
       USING ERRCODE = 'OL001',
         HINT = 'Roll back and answer with an error. If every call fails like this, connect to the '
           'database and use the schema that the proxy uses.';
   END IF;
-  IF distributed THEN
-    PERFORM ${schema}.commit_in_two_phases();
+  IF on_citus THEN
+    PERFORM ${schema}.commit_as_one(effect = 'TRANSACTIONAL');
   END IF;
 
   -- The operation's row is locked from here on, so the transaction must not outlast the attempt.

@@ -53,6 +53,11 @@ CREATE TABLE ${schema}.operation (
   redact_time timestamptz,
   -- The hash of where the caller's name holds, such as a tenant. NULL stands for anywhere.
   scope bytea,
+  -- What the application shows of the request: a line of name=value for each label.
+  labels text,
+  -- EMPTY: the upstream ran complete in a transaction that had written nothing.
+  -- NONE: the owner stored a success, and the upstream had not run complete at all.
+  completion text,
   PRIMARY KEY (key_hash, caller, method)
 ) WITH (
   -- Every call leaves one dead entry among the IN_PROGRESS ones, which the sweep walks.

@@ -4,6 +4,8 @@ ALTER TABLE ${schema}.operation ADD COLUMN IF NOT EXISTS parent_method text COLL
 ALTER TABLE ${schema}.operation ADD COLUMN IF NOT EXISTS lenient_digest bytea;
 ALTER TABLE ${schema}.operation ADD COLUMN IF NOT EXISTS redact_time timestamptz;
 ALTER TABLE ${schema}.operation ADD COLUMN IF NOT EXISTS scope bytea;
+ALTER TABLE ${schema}.operation ADD COLUMN IF NOT EXISTS labels text;
+ALTER TABLE ${schema}.operation ADD COLUMN IF NOT EXISTS completion text;
 ALTER TABLE ${schema}.operation DROP CONSTRAINT IF EXISTS state_matches_columns;
 DROP TRIGGER IF EXISTS settled_is_final ON ${schema}.operation;
 DROP FUNCTION IF EXISTS ${schema}.is_consistent, ${schema}.refuse_change;

@@ -36,6 +36,9 @@ public @interface Idempotent {
   /** Request fields, such as a client's timestamp, in which a retry may differ. */
   String[] ignoreFields() default {};
 
+  /** Up to 8 request fields, such as a customer and an amount, that operators see as labels. */
+  String[] labelFields() default {};
+
   /** The codes with which the method fails only when it has had no effect. */
   Status.Code[] notAppliedCodes() default {};
 

@@ -181,6 +181,10 @@ class EndingsTest {
     assertThat(minutesLeft.join()).isBetween(110L, 120L);
     assertThat(
             shop.database.queryString(
+                "SELECT labels FROM opledger.operation WHERE method LIKE '%/Tuned'"))
+        .isEqualTo("sent_time=2");
+    assertThat(
+            shop.database.queryString(
                 "SELECT expire_time > now() + '29 days' FROM opledger.operation WHERE method LIKE '%/Tuned'"))
         .isEqualTo("t");
   }

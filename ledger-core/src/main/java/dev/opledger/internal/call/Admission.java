@@ -120,6 +120,11 @@ public final class Admission {
     return refusal;
   }
 
+  /** Says that a method is no name that a client has made up. */
+  public void noteExists(String method) {
+    metrics.get().exists(method);
+  }
+
   void leadOrFollow(Call call) {
     while (!call.answer().isDone()) {
       Call leader = leaders.putIfAbsent(new Key(call), call);

@@ -15,6 +15,7 @@ import dev.opledger.internal.decision.Facts.Declaration;
 import dev.opledger.internal.decision.Facts.Origin;
 import dev.opledger.internal.decision.Facts.Report;
 import dev.opledger.internal.decision.Plans;
+import dev.opledger.internal.gate.StartGate;
 import dev.opledger.internal.model.Text;
 import dev.opledger.internal.store.Store;
 import dev.opledger.internal.store.Transaction;
@@ -72,7 +73,8 @@ public final class AttemptRun {
   private volatile @Nullable Settlement settlement;
 
   /** What all the attempts of one engine use. */
-  public record Services(Store store, Recorder recorder, SettlementReports reports, Hooks hooks) {}
+  public record Services(
+      Store store, Recorder recorder, SettlementReports reports, Hooks hooks, StartGate gate) {}
 
   AttemptRun(Services services, Call call, Ownership won) {
     this.call = call;
@@ -86,6 +88,9 @@ public final class AttemptRun {
   /** Hands the attempt to its handler's thread. Does not block. */
   void start() {
     Declined veto = attempt.steps.facts().vetoStart(transaction != null);
+    if (veto == null) {
+      veto = attempt.enter(services.gate());
+    }
     if (veto != null) {
       giveUp(veto);
     } else if (!call.giveTurn(() -> call.submission.handler().runInContext(this::run))) {
@@ -101,6 +106,10 @@ public final class AttemptRun {
   }
 
   private void run() {
+    if (attempt.remainingNanos() > 0 && attempt.hasLostTooMuchTime()) {
+      giveUp(new Declined(Reason.NOT_APPLIED, "the claim took more than a tenth of the timeout"));
+      return;
+    }
     if (attempt.remainingNanos() <= 0 || !call.tryStartAttempt()) {
       giveUp(new Declined(Reason.LEDGER_UNAVAILABLE, "the claim took too long"));
       return;

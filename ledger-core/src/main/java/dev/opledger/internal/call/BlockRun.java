@@ -15,6 +15,7 @@ import dev.opledger.internal.decision.Ending;
 import dev.opledger.internal.model.Claim;
 import dev.opledger.internal.model.Hash;
 import dev.opledger.internal.model.Identity;
+import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.MethodPolicy;
 import dev.opledger.internal.model.Outcome;
 import dev.opledger.internal.model.Overrides;
@@ -52,6 +53,7 @@ public final class BlockRun implements Submission.Handler {
         new Submission(
             Identity.of(command.key(), command.caller(), command.method()),
             RequestDigest.of(Hash.sha256(request)).within(command.scope()),
+            Labels.of(command.labels()),
             MethodPolicy.forBlock(command.effect(), overrides),
             "",
             request.length,
@@ -70,6 +72,7 @@ public final class BlockRun implements Submission.Handler {
         new Submission(
             new Identity(identity.keyHash(), identity.caller(), method),
             RequestDigest.of(Hash.sha256(input.getBytes(UTF_8))),
+            Labels.NONE.with("input", input),
             MethodPolicy.forBlock(Effect.EXTERNAL, overrides),
             parent.submission.traceId(),
             0,

@@ -115,6 +115,7 @@ public final class Call {
         token,
         submission.policy().effect(),
         submission.digest(),
+        submission.labels(),
         submission.traceId(),
         settings.timeout(),
         settings.retention(),

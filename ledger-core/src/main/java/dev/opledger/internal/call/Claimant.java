@@ -9,6 +9,7 @@ import dev.opledger.internal.model.Token;
 import dev.opledger.internal.report.TransitionLog;
 import dev.opledger.internal.store.Store;
 import dev.opledger.internal.store.TransactionResult.Committed;
+import dev.opledger.internal.store.TransactionResult.RolledBack;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
@@ -47,6 +48,11 @@ public final class Claimant {
   private @Nullable Future<?> databaseTimer;
   private boolean turnedAway;
 
+  /**
+   * Whether the latest claim was committed, so that only the rows can have kept it from winning.
+   */
+  private boolean claimAnswered;
+
   public Claimant(Call call, Token unsent, AttemptRun.Services services) {
     this.call = call;
     this.submission = call.submission;
@@ -57,7 +63,8 @@ public final class Claimant {
 
   public void start() {
     call.keepPlaceUntil(done);
-    if (call.hasThread()) {
+    // A call that could not run only looks for an outcome to replay.
+    if (whyItCannotRun(null) == null) {
       claim(null);
     } else {
       read(null);
@@ -73,6 +80,7 @@ public final class Claimant {
     Timers.then(
         store.claim(call.claim(token, replaces)),
         result -> {
+          claimAnswered = result instanceof Committed<Boolean>;
           if (result instanceof Committed<Boolean> won) {
             if (won.value() && replaces == null) {
               own(newAttempt(new Ownership(token, 1, Map.of(), sentNanos)));
@@ -85,7 +93,12 @@ public final class Claimant {
             return;
           }
           markUnresolved(result.isAmbiguous(), sentNanos);
-          call.timers.later(Timers.pauseNanos(pauses++), () -> claim(replaces));
+          // The row may be locked for a long time, by a commit that is still to come. A read passes
+          // that lock, but is no evidence about a sending that may be in the network.
+          boolean looksFirst = result instanceof RolledBack<Boolean> && !unresolved;
+          call.timers.later(
+              Timers.pauseNanos(pauses++),
+              looksFirst ? () -> read(replaces) : () -> claim(replaces));
         });
   }
 
@@ -110,6 +123,7 @@ public final class Claimant {
           }
           Row row = read.value().orElse(null);
           if (submission.parent() != null
+              && claimAnswered
               && (row == null || (row.token().equals(tried) && row.state() == State.RELEASED))) {
             // Nothing else can have kept this claim from winning.
             finish(new Answer.Declined(Reason.NOT_APPLIED, "its parent was given up"), null);
@@ -149,11 +163,20 @@ public final class Claimant {
   }
 
   private void claimIfItCanRun(@Nullable Token replaces) {
-    if (call.hasThread() || unresolved) {
+    Answer.Declined why = unresolved ? null : whyItCannotRun(replaces);
+    if (why == null) {
       claim(replaces);
     } else {
-      finish(Answer.sendAgain(), Answer.sendAgain());
+      finish(why, why);
     }
+  }
+
+  /** A released operation may have steps, so its refusal waits for the claim, which reads them. */
+  private Answer.@Nullable Declined whyItCannotRun(@Nullable Token replaces) {
+    if (!call.hasThread()) {
+      return Answer.sendAgain();
+    }
+    return replaces == null ? services.gate().refusal(submission.identity()) : null;
   }
 
   private void awaitOwner() {

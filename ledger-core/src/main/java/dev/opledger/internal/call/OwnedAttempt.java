@@ -4,12 +4,15 @@ import dev.opledger.Effect;
 import dev.opledger.Ledger;
 import dev.opledger.RejectedException;
 import dev.opledger.internal.concurrent.CurrentAttempt;
+import dev.opledger.internal.decision.Answer.Declined;
 import dev.opledger.internal.decision.Ending;
 import dev.opledger.internal.decision.Facts;
 import dev.opledger.internal.decision.Facts.Declaration;
 import dev.opledger.internal.decision.Facts.Mode;
 import dev.opledger.internal.decision.Facts.Origin;
 import dev.opledger.internal.decision.Facts.Report;
+import dev.opledger.internal.gate.Lesson;
+import dev.opledger.internal.gate.StartGate;
 import dev.opledger.internal.model.Claim;
 import dev.opledger.internal.model.Identity;
 import dev.opledger.internal.model.Outcome;
@@ -53,6 +56,7 @@ public final class OwnedAttempt implements CurrentAttempt.Bindable {
   private final @Nullable Transaction transaction;
   private final Set<Declaration> declared = ConcurrentHashMap.newKeySet();
   private volatile String reference = "";
+  private volatile StartGate.@Nullable Ticket ticket;
 
   OwnedAttempt(AttemptRun run, Call call, Ownership won, Store store) {
     this.run = run;
@@ -211,6 +215,26 @@ public final class OwnedAttempt implements CurrentAttempt.Bindable {
     }
     Claim.Parent parent = current.call.submission.parent();
     return equals(current) || (parent != null && parent.token().equals(token));
+  }
+
+  /** Returns why the attempt may not start, or null if it may. */
+  @Nullable Declined enter(StartGate gate) {
+    StartGate.Ticket given = gate.enter(call.submission.identity(), call.settings.timeout());
+    ticket = given;
+    return given.refusal();
+  }
+
+  void leaveGate(Lesson lesson) {
+    StartGate.Ticket held = ticket;
+    if (held != null) {
+      held.end(lesson);
+    }
+  }
+
+  /** An external handler that runs out of time is unknown, so it must get nearly all of it. */
+  boolean hasLostTooMuchTime() {
+    long timeoutNanos = call.settings.timeout().toNanos();
+    return mode == Mode.EXTERNAL && remainingNanos() < timeoutNanos - timeoutNanos / 10;
   }
 
   void withdraw(Declaration declaration) {

@@ -10,6 +10,7 @@ import dev.opledger.internal.decision.Plans;
 import dev.opledger.internal.decision.Verdict;
 import dev.opledger.internal.decision.Verdicts;
 import dev.opledger.internal.decision.WriteResult;
+import dev.opledger.internal.gate.Lesson;
 import dev.opledger.internal.model.Outcome;
 import dev.opledger.internal.model.Row;
 import dev.opledger.internal.model.State;
@@ -37,12 +38,25 @@ final class Settlement {
   private final Call call;
   private final Recorder recorder;
   private final SettlementReports reports;
+  private final AttemptRun.Services services;
   private final Facts facts;
+  private final boolean afterEmptyCompletion;
   private final CompletableFuture<Boolean> decided = new CompletableFuture<>();
   private final CompletableFuture<Completion> completion = new CompletableFuture<>();
   private volatile Plan plan;
 
   Settlement(OwnedAttempt attempt, AttemptRun.Services services, Facts facts, Plan plan) {
+    this(attempt, services, facts, plan, /* afterEmptyCompletion= */ false);
+  }
+
+  private Settlement(
+      OwnedAttempt attempt,
+      AttemptRun.Services services,
+      Facts facts,
+      Plan plan,
+      boolean afterEmptyCompletion) {
+    this.services = services;
+    this.afterEmptyCompletion = afterEmptyCompletion;
     this.attempt = attempt;
     this.call = attempt.call;
     this.recorder = services.recorder();
@@ -123,8 +137,8 @@ final class Settlement {
     recorder.record(
         transition,
         call.submission.traceId(),
-        () -> inTime.accept(() -> conclude(new WriteResult.Written(outcome))),
-        row -> inTime.accept(() -> conclude(unmatched(row))));
+        stored -> inTime.accept(() -> conclude(new WriteResult.Written(stored))),
+        row -> inTime.accept(() -> judgeUnmatched(transition, row)));
   }
 
   /** A read that finds the upstream's success is proof of it. One that does not proves nothing. */
@@ -135,6 +149,23 @@ final class Settlement {
       plan = Plans.afterNoCompletion();
       write();
     }
+  }
+
+  private void judgeUnmatched(Transition transition, @Nullable Row row) {
+    if (row == null || !transition.isOutdatedBy(row)) {
+      conclude(unmatched(row));
+      return;
+    }
+    reports.emptyCompletion(attempt);
+    Facts external = facts.asExternal();
+    new Settlement(
+            attempt,
+            services,
+            external,
+            Plans.afterEmptyCompletion(external),
+            /* afterEmptyCompletion= */ true)
+        .write();
+    decided.complete(true);
   }
 
   private WriteResult unmatched(@Nullable Row row) {
@@ -149,7 +180,7 @@ final class Settlement {
   }
 
   private void conclude(WriteResult result) {
-    reports.settled(attempt, facts, plan, result);
+    reports.settled(attempt, facts, plan, result, afterEmptyCompletion);
     tell(plan, result);
     decided.complete(true);
   }
@@ -157,6 +188,7 @@ final class Settlement {
   private void tell(Plan standing, WriteResult result) {
     Verdict verdict = Verdicts.of(facts, standing, result);
     Outcome stored = verdict.stored();
+    attempt.leaveGate(Lesson.of(facts, standing, verdict));
     completion.complete(verdict.completion());
     call.tell(verdict.answer(), stored == null ? null : Answer.replay(stored));
   }
@@ -186,6 +218,7 @@ final class Settlement {
         plan.to() == State.RELEASED ? "" : facts.report().reference(),
         plan.cause(),
         unknown ? facts.report().ending().upstreamMessage() : "",
-        plan.ownerEnded());
+        plan.ownerEnded(),
+        afterEmptyCompletion);
   }
 }

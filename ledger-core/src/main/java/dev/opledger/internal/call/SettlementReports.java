@@ -49,13 +49,29 @@ public final class SettlementReports {
 
   /** An external handler that is past its timeout is timed when it does end. */
   void handlerEnded(OwnedAttempt attempt, Facts facts) {
-    if (facts.mode() != Mode.EXTERNAL || !facts.report().ending().equals(Ending.TIMED_OUT)) {
-      String method = attempt.call.submission.identity().method();
+    String method = attempt.call.submission.identity().method();
+    Ending ending = facts.report().ending();
+    // A balancer, or an upstream's check of credentials, gives other endings for any name.
+    if (!attempt.call.isUpstream()
+        || ending.isSuccess()
+        || ending.kind() == Ending.Kind.FINAL_REFUSAL) {
+      metrics.get().exists(method);
+    }
+    if (facts.mode() != Mode.EXTERNAL || !ending.equals(Ending.TIMED_OUT)) {
       metrics.get().handlerTook(method, timers.nanoTime() - attempt.startNanos);
     }
   }
 
-  void settled(OwnedAttempt attempt, Facts facts, Plan plan, WriteResult result) {
+  void emptyCompletion(OwnedAttempt attempt) {
+    metrics.get().emptyCompletion(attempt.call.submission.identity().method(), attempt.effect());
+  }
+
+  void settled(
+      OwnedAttempt attempt,
+      Facts facts,
+      Plan plan,
+      WriteResult result,
+      boolean afterEmptyCompletion) {
     Submission submission = attempt.call.submission;
     boolean storedSuccess = plan.to() == State.COMMITTED && result instanceof Written;
     boolean brokenPromise =
@@ -67,7 +83,9 @@ public final class SettlementReports {
       logError(
           submission.identity(), submission.traceId(), plan.to(), plan.cause() + ". " + remedy);
     }
-    if (submission.policy().upstream() && (storedSuccess || brokenPromise)) {
+    if (submission.policy().upstream()
+        && !afterEmptyCompletion
+        && (storedSuccess || brokenPromise)) {
       metrics.get().uncompletedSuccess(submission.identity().method(), attempt.effect());
     }
     if (facts.mode() == Mode.TRANSACTIONAL && plan.write() == Write.FENCE) {

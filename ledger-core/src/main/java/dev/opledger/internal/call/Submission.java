@@ -4,6 +4,7 @@ import dev.opledger.internal.decision.Ending;
 import dev.opledger.internal.model.Claim;
 import dev.opledger.internal.model.Hash;
 import dev.opledger.internal.model.Identity;
+import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.MethodPolicy;
 import dev.opledger.internal.model.RequestDigest;
 import dev.opledger.internal.model.Row;
@@ -21,6 +22,7 @@ import org.jspecify.annotations.Nullable;
 public record Submission(
     Identity identity,
     RequestDigest digest,
+    Labels labels,
     MethodPolicy policy,
     String traceId,
     int requestBytes,

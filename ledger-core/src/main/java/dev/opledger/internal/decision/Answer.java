@@ -5,6 +5,7 @@ import dev.opledger.internal.model.OperationId;
 import dev.opledger.internal.model.Outcome;
 import dev.opledger.internal.model.Row;
 import java.util.Locale;
+import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /** What a call is told. */
@@ -26,6 +27,8 @@ public sealed interface Answer {
    * @param advice what to do next
    */
   record Declined(Reason reason, String detail, String advice) implements Answer {
+    private static final Pattern MESSAGE_END =
+        Pattern.compile(" \\(operation " + OperationId.FORM.pattern() + "\\)");
     private static final String SEND_AGAIN = "Send the same request with the same key again.";
 
     public Declined(Reason reason, String detail) {
@@ -35,6 +38,12 @@ public sealed interface Answer {
     /** The whole text for the caller. {@code id} is null if the call names no operation. */
     public String message(@Nullable OperationId id) {
       return reason + ": " + detail + ". " + advice + (id == null ? "" : " (operation " + id + ")");
+    }
+
+    /** Whether a text has in it a whole {@link #message} with this reason and an operation id. */
+    public static boolean isQuotedIn(String text, Reason reason) {
+      int start = text.indexOf(reason + ": ");
+      return start >= 0 && MESSAGE_END.matcher(text).find(start);
     }
 
     private static String usualAdvice(Reason reason) {

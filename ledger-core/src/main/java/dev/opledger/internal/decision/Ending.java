@@ -25,6 +25,8 @@ public record Ending(
     FAILURE,
     /** A failure over a conflict that a retry can win, such as a deadlock. */
     CONFLICT,
+    /** A failure that is another ledger's word that its own operation has run or may have. */
+    PASSED_ON,
     /** A failure that an upstream's library sends by itself, while its handler goes on. */
     CUT_SHORT,
     /** A failure that is declared, or known by its status, to have had no effect. */
@@ -77,7 +79,7 @@ public record Ending(
       return of(Kind.NOT_APPLIED, cause + ", declared as not applied");
     }
     if (signs.passedOn()) {
-      Kind kind = byStatus == Kind.CUT_SHORT ? byStatus : Kind.FAILURE;
+      Kind kind = byStatus == Kind.CUT_SHORT ? byStatus : Kind.PASSED_ON;
       return of(kind, cause + ", passed on from another ledger");
     }
     if (signs.notAppliedCode()) {

@@ -76,6 +76,11 @@ public record Facts(
     }
   }
 
+  /** The same attempt, once it is known that no rollback can undo its effect. */
+  public Facts asExternal() {
+    return new Facts(Mode.EXTERNAL, report, overdue, fitsStore, use, steps);
+  }
+
   /**
    * Whether a transactional handler seems to have moved its work to a thread with no attempt. Its
    * writes then went through the pool, and a rollback proves nothing.

@@ -40,7 +40,7 @@ public final class Plans {
   private static Plan external(Ending ending) {
     return switch (ending.kind()) {
       case SUCCESS, FINAL_REFUSAL, TEMPORARY_REFUSAL -> store(ending);
-      case FAILURE, CONFLICT -> unknown(ending.cause(), /* ownerEnded= */ true);
+      case FAILURE, CONFLICT, PASSED_ON -> unknown(ending.cause(), /* ownerEnded= */ true);
       case CUT_SHORT, UNANSWERED -> unknown(ending.cause(), /* ownerEnded= */ false);
       case NOT_APPLIED -> releaseWithOwnStatus(ending);
       case NEVER_STARTED -> release(notApplied(ending.cause()));
@@ -56,7 +56,7 @@ public final class Plans {
               : giveUp(notApplied("the handler's answer is over the stored limit"), facts);
       case FINAL_REFUSAL -> keepsWrites ? commit(ending) : store(ending);
       case TEMPORARY_REFUSAL -> keepsWrites ? commit(ending) : releaseWithOwnStatus(ending);
-      case FAILURE, CUT_SHORT, NOT_APPLIED -> releaseWithOwnStatus(ending);
+      case FAILURE, PASSED_ON, CUT_SHORT, NOT_APPLIED -> releaseWithOwnStatus(ending);
       case CONFLICT, UNANSWERED, NEVER_STARTED -> release(notApplied(ending.cause()));
     };
   }
@@ -66,7 +66,7 @@ public final class Plans {
     return switch (ending.kind()) {
       case SUCCESS -> store(ending).by(Write.CONFIRM);
       case FINAL_REFUSAL -> store(ending).by(Write.FENCE);
-      case TEMPORARY_REFUSAL, FAILURE, CONFLICT, CUT_SHORT, NOT_APPLIED ->
+      case TEMPORARY_REFUSAL, FAILURE, CONFLICT, PASSED_ON, CUT_SHORT, NOT_APPLIED ->
           releaseWithOwnStatus(ending).by(Write.FENCE);
       case UNANSWERED -> release(notApplied(ending.cause())).by(Write.FENCE);
       case NEVER_STARTED -> release(notApplied(ending.cause()));
@@ -102,6 +102,14 @@ public final class Plans {
         .by(Write.BROKEN_PROMISE);
   }
 
+  /** The plan once a write has met an empty completion. The facts are now external ones. */
+  public static Plan afterEmptyCompletion(Facts facts) {
+    Plan plan = forEnding(facts);
+    return plan.to() == State.COMPLETION_UNKNOWN
+        ? unknown(plan.cause() + ", after an empty completion", plan.ownerEnded())
+        : plan;
+  }
+
   /** The plan for an attempt whose handler will not start, for this reason. */
   public static Plan beforeStart(Declined why) {
     return release("the handler never started", why);
@@ -125,7 +133,7 @@ public final class Plans {
               noTransaction
                   || (facts.report().origin() == Origin.WITHOUT_ATTEMPT
                       && facts.use() == TransactionUse.UNUSED);
-          case FAILURE, CONFLICT, CUT_SHORT, UNANSWERED -> false;
+          case FAILURE, CONFLICT, PASSED_ON, CUT_SHORT, UNANSWERED -> false;
         };
     return counts ? ending : Ending.TIMED_OUT;
   }

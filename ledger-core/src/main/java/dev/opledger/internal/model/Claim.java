@@ -16,6 +16,7 @@ public record Claim(
     Token token,
     Effect effect,
     RequestDigest digest,
+    Labels labels,
     String traceId,
     Duration timeout,
     Duration retention,

@@ -25,6 +25,7 @@ public record Operation(
     @Nullable Instant expireTime,
     String outcomeReference,
     String traceId,
+    Labels labels,
     String cause,
     String actor,
     @Nullable Instant mayActUntil,

@@ -16,7 +16,7 @@ public record OperationId(String text) {
   private static final int KEY_BYTES = 6;
   private static final int IDENTITY_BYTES = 16;
   private static final int SPLIT = PREFIX.length() + 2 * KEY_BYTES;
-  private static final Pattern FORM =
+  public static final Pattern FORM =
       Pattern.compile(PREFIX + "[0-9a-f]{" + 2 * (KEY_BYTES + IDENTITY_BYTES) + "}");
   private static final HexFormat HEX = HexFormat.of();
 

@@ -13,7 +13,8 @@ public record Settings(
     int maxStoredResponseBytes,
     int maxStoredMetadataBytes,
     int maxCalls,
-    long maxBufferedBytes) {
+    long maxBufferedBytes,
+    int pauseAfter) {
 
   public static final Duration MAX_TIME = Duration.ofDays(7);
   public static final Duration MAX_RETENTION = Duration.ofDays(36_500);
@@ -34,7 +35,8 @@ public record Settings(
             overrides.storeResponse() ? maxStoredResponseBytes : STORE_NONE,
             maxStoredMetadataBytes,
             maxCalls,
-            maxBufferedBytes);
+            maxBufferedBytes,
+            pauseAfter);
   }
 
   public boolean canStore(Outcome outcome) {

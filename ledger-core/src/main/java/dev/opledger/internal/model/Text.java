@@ -11,7 +11,11 @@ public final class Text {
 
   /** One line of at most 1,024 characters. */
   public static String clean(String text) {
-    return oneLine(text.length() > MAX_LENGTH ? text.substring(0, MAX_LENGTH) : text);
+    return clean(text, MAX_LENGTH);
+  }
+
+  static String clean(String text, int maxLength) {
+    return oneLine(text.length() > maxLength ? text.substring(0, maxLength) : text);
   }
 
   /** Turns control characters, which include the NUL that PostgreSQL cannot store, into spaces. */

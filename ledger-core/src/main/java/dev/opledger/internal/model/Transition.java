@@ -14,6 +14,8 @@ import org.jspecify.annotations.Nullable;
  * @param cause why there is no outcome; empty if there is one
  * @param handlerMessage is stored after the cause, and never logged; empty if there is none
  * @param ownerEnded false if the handler may still act
+ * @param afterEmptyCompletion whether the owner knows of an empty completion. A row that has one
+ *     takes no other write, since it was decided as if a rollback could undo the upstream's work
  */
 public record Transition(
     Identity identity,
@@ -23,7 +25,27 @@ public record Transition(
     String reference,
     String cause,
     String handlerMessage,
-    boolean ownerEnded) {
+    boolean ownerEnded,
+    boolean afterEmptyCompletion) {
+
+  /** Whether the row has an empty completion that this write was decided without. */
+  public boolean isOutdatedBy(Row row) {
+    return !afterEmptyCompletion && row.awaitsOutcomeAfterEmptyCompletionOf(token);
+  }
+
+  /** The same write with no more of its outcome than the status. */
+  public Transition stripped() {
+    return new Transition(
+        identity,
+        token,
+        to,
+        outcome == null ? null : outcome.stripped(),
+        reference,
+        cause,
+        handlerMessage,
+        ownerEnded,
+        afterEmptyCompletion);
+  }
 
   /** Whether the row still awaits this write. */
   public boolean isPendingOn(Row row) {

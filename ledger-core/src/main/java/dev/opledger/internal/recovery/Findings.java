@@ -15,12 +15,15 @@ import dev.opledger.internal.store.Inspection.Detail;
 import dev.opledger.internal.store.Store;
 import dev.opledger.internal.store.TransactionResult.Committed;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /**
  * Settles unknown and unfinished operations on the word of an operator or a reconciler, or says why
  * it will not.
  */
 public final class Findings {
+  private static final Logger audit = LoggerFactory.getLogger("dev.opledger.audit");
   private static final int MAX_ROUNDS = 3;
   private static final String REJECTED = "The request was not carried out, and will not be.";
 
@@ -78,11 +81,20 @@ public final class Findings {
         confirmReplicated(operation);
         return detail;
       }
-      if (inspection.settle(operation, outcome, reference, evidence, Text.clean(actor))) {
-        State state =
-            finding.isApplied()
-                ? State.COMMITTED
-                : finding.isRejected() ? State.REJECTED : State.RELEASED;
+      State state =
+          finding.isApplied()
+              ? State.COMMITTED
+              : finding.isRejected() ? State.REJECTED : State.RELEASED;
+      String by = Text.clean(actor);
+      boolean settled;
+      try {
+        settled = inspection.settle(operation, outcome, reference, evidence, by);
+      } catch (LedgerException mayHaveCommitted) {
+        audit("Finding, perhaps not recorded", operation, state, by, evidence);
+        throw mayHaveCommitted;
+      }
+      if (settled) {
+        audit("Finding", operation, state, by, evidence);
         TransitionLog.abnormal(operation.identity(), operation.traceId(), state, "a finding");
         return find(id);
       }
@@ -112,6 +124,19 @@ public final class Findings {
       }
     }
     return detail;
+  }
+
+  /** The history has the same facts, but is purged with the key. */
+  private static void audit(
+      String what, Operation operation, State state, String actor, String evidence) {
+    audit.info(
+        "{}: operation={} method={} state={} by=\"{}\" evidence=\"{}\"",
+        what,
+        operation.identity().id(),
+        operation.identity().method(),
+        state,
+        actor,
+        evidence);
   }
 
   private @Nullable Outcome outcomeOf(Finding finding) throws Refusal {

@@ -35,4 +35,13 @@ public interface Metrics {
 
   /** An upstream answered OK and had not run {@code opledger.complete}. */
   default void uncompletedSuccess(String method, Effect effect) {}
+
+  /** An upstream ran {@code opledger.complete} in a transaction that had written nothing. */
+  default void emptyCompletion(String method, Effect effect) {}
+
+  /** A method was paused, for one caller or for all. */
+  default void paused(String method) {}
+
+  /** A method is known to exist, which one that a proxy's client names need not. */
+  default void exists(String method) {}
 }

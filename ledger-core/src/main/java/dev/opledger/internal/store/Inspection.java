@@ -2,6 +2,7 @@ package dev.opledger.internal.store;
 
 import dev.opledger.internal.model.Hash;
 import dev.opledger.internal.model.Identity;
+import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.Operation;
 import dev.opledger.internal.model.OperationId;
 import dev.opledger.internal.model.Outcome;
@@ -38,12 +39,15 @@ public interface Inspection {
       String evidence,
       String actor);
 
-  /** Redacts an operation and its steps, as far as they are settled. */
+  /**
+   * Redacts an operation and its steps. One that is not settled loses only its labels and its
+   * upstream's error text.
+   */
   Redacted redact(Identity identity, String reason, String actor);
 
   /**
-   * Redacts all that a caller has settled. It takes time in proportion to the whole ledger, and
-   * what it has done stays done if it fails or is cancelled.
+   * Redacts all of a caller's operations. It takes time in proportion to the whole ledger, and what
+   * it has done stays done if it fails or is cancelled.
    */
   Redacted redact(Hash caller, String reason, String actor, BooleanSupplier cancelled);
 
@@ -67,6 +71,7 @@ public interface Inspection {
    * @param start the earliest claim time
    * @param end the first claim time that is too late
    * @param unfinished whether only unfinished operations match
+   * @param labels those that an operation must have
    */
   record Filter(
       @Nullable Hash keyHash,
@@ -76,8 +81,10 @@ public interface Inspection {
       @Nullable Instant start,
       @Nullable Instant end,
       @Nullable OperationId parent,
-      boolean unfinished) {
-    public static final Filter ALL = new Filter(null, null, null, null, null, null, null, false);
+      boolean unfinished,
+      Labels labels) {
+    public static final Filter ALL =
+        new Filter(null, null, null, null, null, null, null, false, Labels.NONE);
   }
 
   /** A place in a listing: that of the last operation seen. Times have microsecond precision. */
@@ -91,10 +98,19 @@ public interface Inspection {
       int liveInstances,
       long unfinished) {}
 
-  /** How many operations a redaction changed, and how many it left because they are not settled. */
-  record Redacted(long changed, long unsettled) {
+  /**
+   * What a redaction did.
+   *
+   * @param matched the operations that it found
+   * @param changed those that are settled, and were not redacted before
+   * @param unsettled those that must be redacted again once they are settled
+   */
+  record Redacted(long matched, long changed, long unsettled) {
+    public static final Redacted NOTHING = new Redacted(0, 0, 0);
+
     public Redacted plus(Redacted other) {
-      return new Redacted(changed + other.changed, unsettled + other.unsettled);
+      return new Redacted(
+          matched + other.matched, changed + other.changed, unsettled + other.unsettled);
     }
   }
 }

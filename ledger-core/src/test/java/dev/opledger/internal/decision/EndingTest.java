@@ -18,8 +18,8 @@ class EndingTest {
           # By status       | declared | passed on | listed | counts as
           FINAL_REFUSAL     | false    | false     | false  | FINAL_REFUSAL
           FINAL_REFUSAL     | false    | false     | true   | NOT_APPLIED
-          FINAL_REFUSAL     | false    | true      | false  | FAILURE
-          TEMPORARY_REFUSAL | false    | true      | true   | FAILURE
+          FINAL_REFUSAL     | false    | true      | false  | PASSED_ON
+          TEMPORARY_REFUSAL | false    | true      | true   | PASSED_ON
           CUT_SHORT         | false    | true      | false  | CUT_SHORT
           FAILURE           | true     | true      | false  | NOT_APPLIED
           """)

@@ -184,6 +184,7 @@ class VerdictsTest {
         RequestDigest.of(Hash.sha256()),
         state == State.COMMITTED ? Case.RECEIPT : null,
         true,
+        false,
         Map.of());
   }
 

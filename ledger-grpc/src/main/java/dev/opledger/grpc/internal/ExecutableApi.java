@@ -10,6 +10,7 @@ import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.internal.call.KeyedCall;
 import dev.opledger.grpc.internal.call.ProtectedMethod;
 import dev.opledger.grpc.internal.call.StatusEndings.KnownEnding;
+import dev.opledger.grpc.internal.digest.LabelFields;
 import dev.opledger.grpc.internal.digest.RawRequestReader;
 import dev.opledger.grpc.internal.digest.RequestReader;
 import dev.opledger.grpc.internal.wire.Errors;
@@ -19,6 +20,7 @@ import dev.opledger.internal.call.Admission;
 import dev.opledger.internal.concurrent.FairShares;
 import dev.opledger.internal.decision.Answer;
 import dev.opledger.internal.decision.Ending;
+import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.MethodPolicy;
 import dev.opledger.internal.model.Overrides;
 import dev.opledger.internal.recovery.Reconciliation;
@@ -29,6 +31,7 @@ import io.grpc.ServerCallHandler;
 import io.grpc.Status;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.function.Function;
@@ -52,13 +55,15 @@ public final class ExecutableApi {
    * @param type null if it is not known
    * @param knownTypes what the payload of an {@code Any} may be
    * @param keyField the dotted path of a string in the type, or empty for none
+   * @param labelFields by each label's name, the path of its field
    */
   public record Requests(
       Function<Object, byte[]> bytes,
       @Nullable Descriptor type,
       TypeRegistry knownTypes,
       String keyField,
-      Set<String> ignoredFields) {}
+      Set<String> ignoredFields,
+      Map<String, String> labelFields) {}
 
   /**
    * How the ledger treats one proxied method.
@@ -110,6 +115,16 @@ public final class ExecutableApi {
   /** Removes the headers with these names, but for names that gRPC cannot spell. */
   public static void dropMetadata(Metadata metadata, Predicate<String> names) {
     Headers.drop(metadata, names);
+  }
+
+  /** Throws {@link IllegalArgumentException} unless one operation can have these labels. */
+  public static void checkLabelNames(Set<String> names) {
+    Labels.checkNames(names);
+  }
+
+  /** Says that the upstream has this method, so that made-up names cannot take its metrics. */
+  public void noteExists(String method) {
+    admission.noteExists(method);
   }
 
   /** Puts the ledger in front of {@code next}. */
@@ -168,6 +183,7 @@ public final class ExecutableApi {
         requests.type(),
         requests.knownTypes(),
         requests.keyField(),
-        requests.ignoredFields());
+        requests.ignoredFields(),
+        new LabelFields(requests.labelFields()));
   }
 }

@@ -112,7 +112,8 @@ final class SteeredLedger implements AutoCloseable {
             1024,
             1024,
             16,
-            1 << 20);
+            1 << 20,
+            0);
     postgres =
         new PostgresStore(
             OwnConnections.from(database.url(), new Properties(), null, DATABASE_TIMEOUT),

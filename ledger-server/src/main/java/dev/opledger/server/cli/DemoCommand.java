@@ -90,6 +90,7 @@ public final class DemoCommand implements Callable<Integer>, Application {
         IdempotencyInterceptor.builder(ledger, CallerResolver.singleCaller())
             .transactional(BankGrpc.getTransferMethod())
             .requireKey(BankGrpc.getPayoutMethod())
+            .labelFields(BankGrpc.getPayoutMethod(), "payee", "amount")
             .build();
     PortLimits portLimits =
         new PortLimits(

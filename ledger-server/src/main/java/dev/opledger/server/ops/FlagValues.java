@@ -3,6 +3,7 @@ package dev.opledger.server.ops;
 import dev.opledger.v1.Operation;
 import dev.opledger.v1.ResolveOperationRequest.Finding;
 import java.util.List;
+import java.util.Map;
 import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.TypeConversionException;
 
@@ -18,6 +19,17 @@ final class FlagValues {
         throw new TypeConversionException("it is empty");
       }
       return text;
+    }
+  }
+
+  static final class Label implements ITypeConverter<Map.Entry<String, String>> {
+    @Override
+    public Map.Entry<String, String> convert(String text) {
+      String[] parts = text.split("=", 2);
+      if (parts.length < 2 || parts[0].isBlank()) {
+        throw new TypeConversionException("it is not NAME=VALUE");
+      }
+      return Map.entry(parts[0].strip(), parts[1]);
     }
   }
 

@@ -68,6 +68,7 @@ final class GetCommand implements Callable<Integer> {
             List.of("Etag", operation.getEtag()),
             List.of("Method", operation.getMethod()),
             List.of("Step of", operation.getParentId()),
+            List.of("Labels", ListCommand.labels(operation)),
             List.of("State", ListCommand.state(operation)),
             List.of("Cause", operation.getCause()),
             List.of("Effect", operation.getEffect().name()),

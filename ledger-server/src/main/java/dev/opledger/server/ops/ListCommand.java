@@ -5,8 +5,11 @@ import dev.opledger.v1.ListOperationsRequest;
 import dev.opledger.v1.Operation;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
+import java.util.TreeMap;
 import java.util.concurrent.Callable;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
@@ -67,6 +70,13 @@ final class ListCommand implements Callable<Integer> {
       description = "Only the steps of this operation.")
   @Nullable String parent;
 
+  @Option(
+      names = "--label",
+      paramLabel = "NAME=VALUE",
+      converter = FlagValues.Label.class,
+      description = "Only operations with this label. It may be given again, for another name.")
+  List<Map.Entry<String, String>> labels = new ArrayList<>();
+
   @Option(names = "--unfinished", description = "Only unfinished operations.")
   boolean unfinished;
 
@@ -113,12 +123,19 @@ final class ListCommand implements Callable<Integer> {
     Optional.ofNullable(since).ifPresent(filter::setStartTime);
     Optional.ofNullable(until).ifPresent(filter::setEndTime);
     Optional.ofNullable(parent).ifPresent(filter::setParentId);
+    for (Map.Entry<String, String> label : labels) {
+      if (!filter.getLabelsOrDefault(label.getKey(), label.getValue()).equals(label.getValue())) {
+        throw Failure.malformed(
+            "--label has two values for " + label.getKey() + ", and an operation has one");
+      }
+      filter.putLabels(label.getKey(), label.getValue());
+    }
     return filter;
   }
 
   static List<List<String>> rows(List<Operation> operations) {
     List<List<String>> rows = new ArrayList<>();
-    rows.add(List.of("ID", "STATE", "CLAIMED", "METHOD", "CAUSE"));
+    rows.add(List.of("ID", "STATE", "CLAIMED", "METHOD", "LABELS", "CAUSE"));
     for (Operation operation : operations) {
       rows.add(
           List.of(
@@ -126,9 +143,24 @@ final class ListCommand implements Callable<Integer> {
               state(operation),
               Times.show(operation.getClaimTime()),
               operation.getMethod(),
+              labels(operation),
               operation.getCause()));
     }
     return rows;
+  }
+
+  static String labels(Operation operation) {
+    return new TreeMap<>(operation.getLabelsMap())
+        .entrySet().stream()
+            .map(label -> label.getKey() + "=" + quotedIfUnclear(label.getValue()))
+            .collect(Collectors.joining(" "));
+  }
+
+  /** A client wrote the value, and must not be able to make it look like another label. */
+  private static String quotedIfUnclear(String value) {
+    return value.matches("[\\w.,:/@+-]+")
+        ? value
+        : '"' + value.replace("\\", "\\\\").replace("\"", "\\\"") + '"';
   }
 
   static String state(Operation operation) {

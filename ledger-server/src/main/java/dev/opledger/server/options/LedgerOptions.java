@@ -90,6 +90,13 @@ public final class LedgerOptions {
       description = "How many request bytes those calls may hold; more get OVERLOADED.")
   public int maxBufferedBytes;
 
+  @Option(
+      names = "--pause-after",
+      paramLabel = "N",
+      defaultValue = "10",
+      description = "How many unknowns in a row pause a method; 0 turns pauses off.")
+  int pauseAfter;
+
   /** Throws {@link IllegalArgumentException} for a value that is out of range. */
   public PostgresLedger.Builder applyTo(PostgresLedger.Builder builder) {
     return builder
@@ -103,6 +110,7 @@ public final class LedgerOptions {
         .maxStoredResponseBytes(maxStoredResponseBytes)
         .maxStoredMetadataBytes(maxStoredMetadataBytes)
         .maxCalls(maxCalls)
+        .pauseAfter(pauseAfter)
         .maxBufferedBytes(maxBufferedBytes);
   }
 }

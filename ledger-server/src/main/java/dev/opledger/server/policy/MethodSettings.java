@@ -12,6 +12,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param keyField a field path as it was typed, or empty for none
  * @param ignoredFields field paths as they were typed
+ * @param labelFields field paths as they were typed, which are also the labels' names
  * @param timeout null for {@code --timeout}
  * @param retention null for {@code --retention}
  * @param reconciled whether the upstream's Reconciler is asked about its unknowns
@@ -22,6 +23,7 @@ public record MethodSettings(
     boolean keyRequired,
     String keyField,
     List<String> ignoredFields,
+    List<String> labelFields,
     Set<Status.Code> notAppliedCodes,
     @Nullable Duration timeout,
     @Nullable Duration retention,

@@ -63,6 +63,7 @@ public final class Policy {
             || requireNonNullElse(rule.requireKey(), flags.requireKey().match(method)),
         rule.keyField(),
         rule.ignoreFields(),
+        rule.labelFields(),
         requireNonNullElse(rule.notAppliedCodes(), flags.notAppliedCodes()),
         rule.timeout(),
         rule.retention(),
@@ -75,10 +76,14 @@ public final class Policy {
     return ruleFor(method).match().nameServiceOf(method);
   }
 
-  /** Whether any rule needs descriptors. */
+  /** Whether any rule refuses calls while there are no descriptors. */
   public boolean namesFields() {
     return rules.stream()
         .anyMatch(rule -> !rule.keyField().isEmpty() || !rule.ignoreFields().isEmpty());
+  }
+
+  public boolean namesLabels() {
+    return rules.stream().anyMatch(rule -> !rule.labelFields().isEmpty());
   }
 
   public Flags flags() {

@@ -1,6 +1,7 @@
 package dev.opledger.server.policy;
 
 import dev.opledger.Effect;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.server.options.Quantities;
 import dev.opledger.server.startup.ReloadedFile;
 import dev.opledger.server.startup.StartupException;
@@ -33,6 +34,7 @@ final class PolicyFile {
           "require-key",
           "key-field",
           "ignore-fields",
+          "label-fields",
           "not-applied-codes",
           "timeout",
           "retention",
@@ -97,6 +99,7 @@ final class PolicyFile {
     for (Node entry : entries.getValue()) {
       Rule rule = rule(entry);
       requireNoContradiction(rule);
+      requireFewLabels(rule);
       requireReachable(rule, rules);
       rules.add(rule);
     }
@@ -118,6 +121,7 @@ final class PolicyFile {
         keys.one("require-key", PolicyFile::truth).orElse(null),
         keys.one("key-field", PolicyFile::fieldPath).orElse(""),
         keys.many("ignore-fields", PolicyFile::fieldPath).orElse(List.of()),
+        keys.many("label-fields", PolicyFile::fieldPath).orElse(List.of()),
         keys.many("not-applied-codes", StatusCodes::parse).map(Set::copyOf).orElse(null),
         keys.one("timeout", text -> duration(text, "7d")).orElse(null),
         keys.one("retention", text -> duration(text, "36500d")).orElse(null),
@@ -149,6 +153,14 @@ final class PolicyFile {
                   + ", since the ledger never sees a skipped call");
         }
       }
+    }
+  }
+
+  private static void requireFewLabels(Rule rule) {
+    try {
+      ExecutableApi.checkLabelNames(Set.copyOf(rule.labelFields()));
+    } catch (IllegalArgumentException e) {
+      throw new Mistake(rule.lineOf("label-fields"), "label-fields: " + e.getMessage());
     }
   }
 

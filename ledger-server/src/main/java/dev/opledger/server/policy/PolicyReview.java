@@ -11,10 +11,12 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.TreeSet;
+import java.util.function.BiFunction;
 
 /** What a policy comes to for the methods that are known, as lines for the log. */
 public final class PolicyReview {
@@ -59,16 +61,35 @@ public final class PolicyReview {
                       policy.placeOf(rule, "key-field"), rule.keyField(), name, fieldsOf(name)));
         }
       }
-      for (String path : keyed.isEmpty() ? List.<String>of() : rule.ignoreFields()) {
-        if (keyed.stream().allMatch(name -> RequestFields.path(requestOf(name), path).isEmpty())) {
-          String first = keyed.get(0);
-          lines.add(
-              "%s: ignore-fields has %s, which is in no request of this rule; that of %s has %s"
-                  .formatted(policy.placeOf(rule, "ignore-fields"), path, first, fieldsOf(first)));
-        }
+      if (!keyed.isEmpty()) {
+        lines.addAll(
+            inNoRequest(rule, "ignore-fields", rule.ignoreFields(), RequestFields::path, keyed));
+        lines.addAll(
+            inNoRequest(
+                rule, "label-fields", rule.labelFields(), RequestFields::singularPath, keyed));
       }
     }
     return lines;
+  }
+
+  private List<String> inNoRequest(
+      Rule rule,
+      String key,
+      List<String> paths,
+      BiFunction<Descriptor, String, Optional<?>> find,
+      List<String> keyed) {
+    String first = keyed.get(0);
+    return paths.stream()
+        .filter(
+            path -> keyed.stream().allMatch(name -> find.apply(requestOf(name), path).isEmpty()))
+        .map(
+            path ->
+                RequestFields.path(requestOf(first), path).isPresent()
+                    ? "%s: %s has %s, which is a list or a map, or inside one"
+                        .formatted(policy.placeOf(rule, key), key, path)
+                    : "%s: %s has %s, which is in no request of this rule; that of %s has %s"
+                        .formatted(policy.placeOf(rule, key), key, path, first, fieldsOf(first)))
+        .toList();
   }
 
   /** Patterns and rules that have no effect, and so are probably mistakes. */
@@ -121,6 +142,9 @@ public final class PolicyReview {
     }
     if (!settings.ignoredFields().isEmpty()) {
       parts.add("ignore-fields " + settings.ignoredFields());
+    }
+    if (!settings.labelFields().isEmpty()) {
+      parts.add("label-fields " + settings.labelFields());
     }
     if (!settings.notAppliedCodes().isEmpty()) {
       parts.add("not-applied-codes " + new TreeSet<>(settings.notAppliedCodes()));

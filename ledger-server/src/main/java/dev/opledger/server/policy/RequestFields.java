@@ -3,7 +3,9 @@ package dev.opledger.server.policy;
 import com.google.protobuf.Descriptors.Descriptor;
 import com.google.protobuf.Descriptors.FieldDescriptor;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.stream.Collectors;
@@ -13,20 +15,23 @@ import org.jspecify.annotations.Nullable;
  * The fields that a rule names, found in one request type and spelled as that type spells them.
  *
  * @param keyField a dotted path, or empty for none
+ * @param labels by each label's name, the path of its field
  */
-public record RequestFields(String keyField, Set<String> ignored) {
-  public static final RequestFields NONE = new RequestFields("", Set.of());
+public record RequestFields(String keyField, Set<String> ignored, Map<String, String> labels) {
+  public static final RequestFields NONE = new RequestFields("", Set.of(), Map.of());
 
   /**
-   * Empty if a field is named and the type is not known, or if it lacks the key field. It may lack
-   * an ignored one, since a rule can match methods with several types.
+   * Empty if a field that identifies requests is named and the type is not known, or if it lacks
+   * the key field. It may lack any other, since a rule can match methods with several types.
    */
   public static Optional<RequestFields> find(MethodSettings settings, @Nullable Descriptor type) {
-    if (settings.keyField().isEmpty() && settings.ignoredFields().isEmpty()) {
-      return Optional.of(NONE);
-    }
     if (type == null) {
-      return Optional.empty();
+      return Optional.of(NONE)
+          .filter(none -> settings.keyField().isEmpty() && settings.ignoredFields().isEmpty());
+    }
+    Map<String, String> labels = new HashMap<>();
+    for (String typed : settings.labelFields()) {
+      singularPath(type, typed).ifPresent(path -> labels.put(typed, spell(path)));
     }
     Set<String> ignored =
         settings.ignoredFields().stream()
@@ -34,11 +39,22 @@ public record RequestFields(String keyField, Set<String> ignored) {
             .map(RequestFields::spell)
             .collect(Collectors.toUnmodifiableSet());
     if (settings.keyField().isEmpty()) {
-      return Optional.of(new RequestFields("", ignored));
+      return Optional.of(new RequestFields("", ignored, labels));
     }
-    return path(type, settings.keyField())
-        .filter(RequestFields::leadsToOneString)
-        .map(path -> new RequestFields(spell(path), ignored));
+    return singularPath(type, settings.keyField())
+        .filter(path -> path.get(path.size() - 1).getType() == FieldDescriptor.Type.STRING)
+        .map(path -> new RequestFields(spell(path), ignored, labels));
+  }
+
+  /** A path that leads to one value. */
+  static Optional<List<FieldDescriptor>> singularPath(Descriptor request, String typed) {
+    return path(request, typed)
+        .filter(
+            path ->
+                path.stream()
+                    .noneMatch(
+                        field ->
+                            field.isRepeated() || field.getType() == FieldDescriptor.Type.GROUP));
   }
 
   /** A path goes through a repeated field to its elements, and through a map to its values. */
@@ -70,13 +86,6 @@ public record RequestFields(String keyField, Set<String> ignored) {
     return alike.stream()
         .filter(field -> alike.size() == 1 || field.getName().equals(name))
         .findFirst();
-  }
-
-  private static boolean leadsToOneString(List<FieldDescriptor> path) {
-    return path.get(path.size() - 1).getType() == FieldDescriptor.Type.STRING
-        && path.stream()
-            .noneMatch(
-                field -> field.isRepeated() || field.getType() == FieldDescriptor.Type.GROUP);
   }
 
   private static String spell(List<FieldDescriptor> path) {

@@ -8,6 +8,7 @@ import dev.opledger.server.runtime.PortLimits;
 import dev.opledger.server.startup.Daemons;
 import dev.opledger.server.startup.HostPort;
 import dev.opledger.server.startup.Resources;
+import io.grpc.Channel;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.micrometer.core.instrument.Gauge;
 import io.micrometer.core.instrument.MeterRegistry;
@@ -88,6 +89,11 @@ public final class Proxy implements Application, AutoCloseable {
   @Override
   public Set<String> forwardedServices() {
     return Set.copyOf(methods.services());
+  }
+
+  @Override
+  public Optional<Channel> upstream() {
+    return Optional.of(upstream.passingChannel());
   }
 
   @Override

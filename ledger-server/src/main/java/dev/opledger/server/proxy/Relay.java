@@ -26,14 +26,25 @@ final class Relay extends ServerCall.Listener<RawMessage> {
   private static final Duration NO_TIMEOUT = Duration.ofNanos(Long.MAX_VALUE);
 
   private final ServerCall<RawMessage, RawMessage> client;
+  private final Upstream target;
   private final UpstreamCall upstream;
   private final boolean keyed;
   private final MemoryBudget.Account account = PortLimits.account();
   private final AtomicBoolean requestsPaused = new AtomicBoolean();
   private final AtomicBoolean responsesPaused = new AtomicBoolean();
 
-  static Relay start(Upstream target, ServerCall<RawMessage, RawMessage> client, Metadata headers) {
-    Relay relay = new Relay(target, client, headers);
+  static ServerCall.Listener<RawMessage> start(
+      Upstream target, ServerCall<RawMessage, RawMessage> client, Metadata headers) {
+    // The interceptor drops a client's own header of this name.
+    boolean keyed = headers.containsKey(ExecutableApi.OPERATION_ID);
+    if (keyed) {
+      if (target.isKnownToBeDown()) {
+        client.close(ExecutableApi.neverSent("the upstream is not serving"), new Metadata());
+        return new ServerCall.Listener<>() {};
+      }
+      MeshHeaders.forbidRetries(headers);
+    }
+    Relay relay = new Relay(target, keyed, client, headers);
     // Only a keyed call's timeout leaves an unknown, so only that may hurry other clients.
     Deadline deadline = Context.current().getDeadline();
     relay.account.workStarted(
@@ -45,10 +56,11 @@ final class Relay extends ServerCall.Listener<RawMessage> {
     return relay;
   }
 
-  private Relay(Upstream target, ServerCall<RawMessage, RawMessage> client, Metadata headers) {
+  private Relay(
+      Upstream target, boolean keyed, ServerCall<RawMessage, RawMessage> client, Metadata headers) {
+    this.target = target;
     this.client = client;
-    // The interceptor drops a client's own header of this name.
-    this.keyed = headers.containsKey(ExecutableApi.OPERATION_ID);
+    this.keyed = keyed;
     CallOptions options =
         GZIP.equals(headers.get(ENCODING))
             ? CallOptions.DEFAULT.withCompression(GZIP)
@@ -122,6 +134,9 @@ final class Relay extends ServerCall.Listener<RawMessage> {
     @Override
     public void onClose(Status status, Metadata trailers) {
       account.answerComplete();
+      if (keyed && (status.getCode() == Status.Code.UNAVAILABLE || status.getCause() != null)) {
+        target.lookSoon();
+      }
       client.close(keyed ? status : explained(status), trailers);
     }
   }

@@ -74,7 +74,8 @@ final class Routes extends HandlerRegistry {
                 type,
                 methods.types(),
                 fields.keyField(),
-                fields.ignored()),
+                fields.ignored(),
+                fields.labels()),
             wanted.effect(),
             wanted.timeout(),
             wanted.retention(),
@@ -88,6 +89,9 @@ final class Routes extends HandlerRegistry {
         method,
         (call, headers) -> {
           boolean keyed = keyInField || (!rule.skipped() && headers.containsKey(ExecutableApi.KEY));
+          if (keyed && schema != null) {
+            ledger.noteExists(name);
+          }
           ServerCallHandler<RawMessage, RawMessage> next =
               keyed && found.isEmpty() ? refusal(keyInField, type) : relay;
           return portLimits.admit(

@@ -9,6 +9,8 @@ import io.grpc.Status;
 import java.nio.channels.ClosedChannelException;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -28,6 +30,9 @@ final class SingleSend extends ClientStreamTracer {
       List.of(
           "RST_STREAM closed stream. HTTP/2 error code: REFUSED_STREAM",
           "Abrupt GOAWAY closed sent stream. HTTP/2 error code: NO_ERROR");
+
+  /** How gRPC words an answer that was not gRPC. */
+  private static final Pattern HTTP_STATUS = Pattern.compile("(?m)^HTTP status code (\\d{3})$");
 
   private enum Stage {
     WAITING,
@@ -117,10 +122,21 @@ final class SingleSend extends ClientStreamTracer {
       return ExecutableApi.neverSent(
           connected ? "the upstream was not taking calls" : "the upstream could not be reached");
     }
-    return ExecutableApi.unanswered(
-        status.getCode() == Status.Code.RESOURCE_EXHAUSTED
-            ? "the upstream's answer could not be read, and may be over --max-relayed-bytes"
-            : "the call to the upstream broke off with " + status.getCode());
+    return ExecutableApi.unanswered(whyUnanswered(status));
+  }
+
+  /** Holds no text of the upstream's, since it is logged. */
+  private static String whyUnanswered(Status status) {
+    Matcher http = HTTP_STATUS.matcher(String.valueOf(status.getDescription()));
+    if (http.find()) {
+      return "a balancer or the upstream answered HTTP " + http.group(1) + ", with no gRPC status";
+    }
+    if (status.getCode() == Status.Code.RESOURCE_EXHAUSTED) {
+      return "the upstream's answer could not be read, and may be over --max-relayed-bytes";
+    }
+    return status.getCode() == Status.Code.UNAVAILABLE
+        ? "the connection to the upstream broke"
+        : "the call to the upstream broke off with " + status.getCode();
   }
 
   /**

@@ -61,6 +61,7 @@ final class Upstream implements AutoCloseable {
   private final Thread keeper = new Thread(this::keep, "opledger-upstream");
   private final Semaphore news = new Semaphore(0);
   private volatile @Nullable Boolean serving;
+  private volatile boolean keyedCheckFailed;
 
   // Which change of the TLS files the connections have, and which was last found not to work.
   private int tlsInUse;
@@ -73,8 +74,12 @@ final class Upstream implements AutoCloseable {
     timers.setRemoveOnCancelPolicy(true);
     UpstreamSockets sockets = new UpstreamSockets(limits().windowBytes());
     try {
-      this.keyed = sockets.applyTo(builder(settings, callbacks)).build();
-      this.passing = sockets.applyTo(builder(settings, callbacks)).build();
+      // To close a silent connection under keyed calls would make unknowns of those that can still
+      // end.
+      this.keyed =
+          sockets.applyTo(builder(settings, callbacks), /* closeWhenSilent= */ false).build();
+      this.passing =
+          sockets.applyTo(builder(settings, callbacks), /* closeWhenSilent= */ true).build();
     } catch (IllegalArgumentException e) {
       throw new StartupException("Cannot use --upstream", e);
     }
@@ -124,6 +129,11 @@ final class Upstream implements AutoCloseable {
     return Boolean.TRUE.equals(serving);
   }
 
+  /** Whether the latest health check failed on the connection of keyed calls. */
+  boolean isKnownToBeDown() {
+    return keyedCheckFailed;
+  }
+
   void lookSoon() {
     news.release();
   }
@@ -156,7 +166,8 @@ final class Upstream implements AutoCloseable {
 
   private void look() {
     try {
-      String problem = check(keyed);
+      String problem = confirmedCheck(keyed);
+      keyedCheckFailed = problem != null;
       String passingProblem = check(passing);
       if (keyed.getState(false) == ConnectivityState.READY) {
         methods.refreshIfDue(keyed);
@@ -197,6 +208,14 @@ final class Upstream implements AutoCloseable {
       tlsRefused = latest;
       log.warn("The upstream's open connections stay, as the new TLS files fail: {}", problem);
     }
+  }
+
+  /** A failure stops keyed calls, and a quick one may be no more than a connection that ended. */
+  private static @Nullable String confirmedCheck(ManagedChannel channel) {
+    long startNanos = System.nanoTime();
+    String problem = check(channel);
+    long tookMillis = TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - startNanos);
+    return problem != null && tookMillis < CHECK_TIMEOUT_MILLIS / 2 ? check(channel) : problem;
   }
 
   /** Returns why the upstream is not serving, or null if it is. */

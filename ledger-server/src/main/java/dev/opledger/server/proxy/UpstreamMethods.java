@@ -139,6 +139,9 @@ final class UpstreamMethods {
         if (policy.namesFields()) {
           log.warn("Until then, rules with key-field or ignore-fields refuse their keyed calls");
         }
+        if (policy.namesLabels()) {
+          log.warn("Until then, label-fields gives no labels");
+        }
       }
     }
   }

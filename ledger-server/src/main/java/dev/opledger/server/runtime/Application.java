@@ -4,8 +4,10 @@ import dev.opledger.grpc.OperationsService;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.startup.HostPort;
 import dev.opledger.server.startup.Resources;
+import io.grpc.Channel;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.micrometer.core.instrument.MeterRegistry;
+import java.util.Optional;
 import java.util.Set;
 
 /**
@@ -35,6 +37,11 @@ public interface Application {
 
   /** Adds metrics of its own. Called after {@link #mount}, and only if metrics are served. */
   default void addMetrics(MeterRegistry registry) {}
+
+  /** Where to ask about the health of any other name. */
+  default Optional<Channel> upstream() {
+    return Optional.empty();
+  }
 
   /** Services that it answers for without having mounted them. Asked often, from any thread. */
   default Set<String> forwardedServices() {

@@ -1,9 +1,12 @@
 package dev.opledger.server.runtime;
 
-import io.grpc.BindableService;
+import io.grpc.Channel;
 import io.grpc.Server;
+import io.grpc.ServerInterceptors;
+import io.grpc.ServerServiceDefinition;
 import io.grpc.health.v1.HealthCheckResponse.ServingStatus;
 import io.grpc.protobuf.services.HealthStatusManager;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executors;
@@ -22,9 +25,14 @@ final class Health implements AutoCloseable {
   private final ScheduledExecutorService timer = Executors.newSingleThreadScheduledExecutor();
   private final BooleanSupplier healthy;
   private final Supplier<Set<String>> forwardedServices;
+  private final Optional<Channel> upstream;
   private volatile boolean open;
 
-  Health(BooleanSupplier healthy, Supplier<Set<String>> forwardedServices) {
+  Health(
+      BooleanSupplier healthy,
+      Supplier<Set<String>> forwardedServices,
+      Optional<Channel> upstream) {
+    this.upstream = upstream;
     this.forwardedServices = forwardedServices;
     this.healthy = healthy;
     services.add(HealthStatusManager.SERVICE_NAME_ALL_SERVICES);
@@ -32,8 +40,13 @@ final class Health implements AutoCloseable {
         timer.scheduleWithFixedDelay(this::update, 0, PERIOD_MILLIS, TimeUnit.MILLISECONDS);
   }
 
-  BindableService service() {
-    return manager.getHealthService();
+  ServerServiceDefinition service() {
+    ServerServiceDefinition own = manager.getHealthService().bindService();
+    return upstream
+        .map(
+            channel ->
+                ServerInterceptors.intercept(own, new OthersHealth(services::contains, channel)))
+        .orElse(own);
   }
 
   /** Also answers checks that name one of this server's services. */
@@ -47,9 +60,9 @@ final class Health implements AutoCloseable {
     open = true;
   }
 
-  /** Whether the port should be sent calls now. */
-  boolean isReady() {
-    return open && healthy.getAsBoolean();
+  /** Whether the port is listening, and its process is not stopping. */
+  boolean isOpen() {
+    return open;
   }
 
   private void update() {

@@ -16,6 +16,7 @@ import dev.opledger.server.telemetry.Tracing;
 import io.grpc.ServerBuilder;
 import io.grpc.ServerInterceptors;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import org.slf4j.Logger;
@@ -73,9 +74,10 @@ public final class Instance {
         resources.add(
             new Health(
                 () -> ledger.isHealthy() && application.isHealthy(),
-                application::forwardedServices));
+                application::forwardedServices,
+                application.upstream()));
     // Operators need their port most while the application is in trouble.
-    Health adminHealth = new Health(ledger::isHealthy, Set::of);
+    Health adminHealth = new Health(ledger::isHealthy, Set::of, Optional.empty());
     OperationsService.Builder operations =
         OperationsService.builder(ledger).actor(OperatorAccess::operator);
     application.describeTo(operations);

@@ -1,6 +1,7 @@
 package dev.opledger.server.runtime;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Objects.requireNonNullElse;
 
 import com.sun.net.httpserver.HttpExchange;
 import com.sun.net.httpserver.HttpHandler;
@@ -14,9 +15,12 @@ import io.micrometer.prometheusmetrics.PrometheusConfig;
 import io.micrometer.prometheusmetrics.PrometheusMeterRegistry;
 import java.io.IOException;
 import java.net.HttpURLConnection;
+import java.util.List;
+import java.util.Locale;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Semaphore;
+import java.util.stream.Stream;
 
 /**
  * Serves Prometheus text at {@code /metrics}, and the probes {@code /healthz} and {@code /readyz}.
@@ -49,7 +53,10 @@ final class MetricsEndpoint implements AutoCloseable {
     serve("/metrics", this::scrape);
     // A restart cures no outage of the database or the upstream, and can leave unknowns.
     serve("/healthz", exchange -> probe(exchange, true));
-    serve("/readyz", exchange -> probe(exchange, health.isReady()));
+    serve(
+        "/readyz",
+        exchange ->
+            ready(exchange, ledger.isHealthy(), health.isOpen() && application.isHealthy()));
     server.setExecutor(executor);
     server.start();
   }
@@ -86,6 +93,27 @@ final class MetricsEndpoint implements AutoCloseable {
           registry.scrape());
     } finally {
       scrapes.release();
+    }
+  }
+
+  /** Without its database an instance can still serve the calls that have no key. */
+  private static void ready(HttpExchange exchange, boolean database, boolean allElse)
+      throws IOException {
+    List<String> excluded =
+        Stream.of(
+                requireNonNullElse(exchange.getRequestURI().getQuery(), "")
+                    .toLowerCase(Locale.ROOT)
+                    .split("&", -1))
+            .filter(parameter -> parameter.startsWith("exclude="))
+            .toList();
+    if (excluded.stream().allMatch("exclude=database"::equals)) {
+      probe(exchange, allElse && (database || !excluded.isEmpty()));
+    } else {
+      send(
+          exchange,
+          HttpURLConnection.HTTP_BAD_REQUEST,
+          "text/plain",
+          "only the database can be excluded\n");
     }
   }
 

@@ -16,6 +16,7 @@ import io.grpc.netty.shaded.io.netty.handler.codec.http2.Http2Exception;
 import io.grpc.netty.shaded.io.netty.handler.codec.http2.Http2FrameListenerDecorator;
 import io.grpc.netty.shaded.io.netty.handler.codec.http2.Http2Headers;
 import io.grpc.netty.shaded.io.netty.handler.codec.http2.Http2LocalFlowController;
+import io.grpc.netty.shaded.io.netty.handler.codec.http2.Http2Settings;
 import io.grpc.netty.shaded.io.netty.handler.codec.http2.Http2Stream;
 import io.grpc.netty.shaded.io.netty.util.concurrent.DefaultThreadFactory;
 
@@ -50,16 +51,17 @@ public final class UpstreamSockets {
     return requireNonNull(ANSWERING.get());
   }
 
-  public NettyChannelBuilder applyTo(NettyChannelBuilder channel) {
+  /** A handshake has a time limit in any case. {@code closeWhenSilent} sets one for the rest. */
+  public NettyChannelBuilder applyTo(NettyChannelBuilder channel, boolean closeWhenSilent) {
     return channel
         .eventLoopGroup(threads)
-        .channelFactory(this::newSocket)
+        .channelFactory(() -> newSocket(new SilenceWatch(closeWhenSilent)))
         .flowControlWindow(Math.min(windowBytes, FIRST_WINDOW_BYTES));
   }
 
-  private Channel newSocket() {
+  private Channel newSocket(SilenceWatch watch) {
     Channel socket = new NioSocketChannel();
-    socket.pipeline().addFirst(new SocketHandler());
+    socket.pipeline().addFirst(watch, new SocketHandler(watch));
     return socket;
   }
 
@@ -98,7 +100,12 @@ public final class UpstreamSockets {
   }
 
   private final class SocketHandler extends ChannelDuplexHandler {
+    private final SilenceWatch watch;
     private boolean prepared;
+
+    SocketHandler(SilenceWatch watch) {
+      this.watch = watch;
+    }
 
     /** gRPC adds its HTTP/2 handler only after any TLS handshake. */
     @Override
@@ -107,7 +114,7 @@ public final class UpstreamSockets {
           prepared ? null : context.pipeline().get(Http2ConnectionHandler.class);
       if (http2 != null) {
         prepared = true;
-        http2.decoder().frameListener(new StreamFinder(http2));
+        http2.decoder().frameListener(new StreamFinder(http2, watch));
         streamOf(context, http2.connection(), 0)
             .setWindow(Math.max(CONNECTION_WINDOW_BYTES, windowBytes));
       }
@@ -127,9 +134,19 @@ public final class UpstreamSockets {
   private static final class StreamFinder extends Http2FrameListenerDecorator {
     private final Http2Connection connection;
 
-    StreamFinder(Http2ConnectionHandler http2) {
+    private final SilenceWatch watch;
+
+    StreamFinder(Http2ConnectionHandler http2, SilenceWatch watch) {
       super(http2.decoder().frameListener());
-      connection = http2.connection();
+      this.connection = http2.connection();
+      this.watch = watch;
+    }
+
+    @Override
+    public void onSettingsRead(ChannelHandlerContext context, Http2Settings settings)
+        throws Http2Exception {
+      watch.markGreeted();
+      super.onSettingsRead(context, settings);
     }
 
     @Override

@@ -18,6 +18,7 @@ import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.v1.ListOperationsRequest;
 import io.grpc.ServerInterceptors;
 import java.nio.file.Path;
+import java.util.Map;
 import javax.sql.DataSource;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.AutoClose;
@@ -77,7 +78,25 @@ class RequestFieldsTest {
   }
 
   @Test
+  void labelFieldsThatAreSetBecomeLabels() throws Exception {
+    withKey(
+            serve(interceptor.labelFields(BankGrpc.getTransferMethod(), "to", "amount", "memo")),
+            "k")
+        .transfer(TRANSFER);
+
+    var listed =
+        rig.operator(ledger, "olga")
+            .listOperations(ListOperationsRequest.newBuilder().putLabels("to", "bob").build());
+
+    assertThat(listed.getOperations(0).getLabelsMap())
+        .isEqualTo(Map.of("to", "bob", "amount", "100"));
+  }
+
+  @Test
   void aFieldThatDoesNotFitIsRefusedWhenTheInterceptorIsBuilt() {
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> interceptor.labelFields(BankGrpc.getTransferMethod(), "labels"))
+        .withMessageContaining("no singular field labels");
     assertThatIllegalArgumentException()
         .isThrownBy(() -> interceptor.ignoreFields(BankGrpc.getTransferMethod(), "sent_time"))
         .withMessageContaining("sent_time");

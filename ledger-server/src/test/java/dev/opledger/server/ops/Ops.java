@@ -9,8 +9,8 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /** One run of {@code opledger ops} in this JVM, which is much quicker than a process for each. */
-record Ops(int exitCode, String out, String err) {
-  static Ops run(int adminPort, String... arguments) {
+public record Ops(int exitCode, String out, String err) {
+  public static Ops run(int adminPort, String... arguments) {
     String[] all =
         Stream.concat(Stream.of("ops", "--admin", "127.0.0.1:" + adminPort), Stream.of(arguments))
             .toArray(String[]::new);
@@ -25,7 +25,7 @@ record Ops(int exitCode, String out, String err) {
   }
 
   /** Returns the standard output of a run that must have succeeded. */
-  String output() {
+  public String output() {
     assertThat(exitCode).as(err).isZero();
     return out;
   }

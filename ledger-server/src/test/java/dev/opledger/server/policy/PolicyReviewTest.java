@@ -63,7 +63,9 @@ class PolicyReviewTest {
         "- match: a.B/Put; key-field: source_context|not one string",
         "- match: a.B/Put; key-field: methods.name|not one string",
         "- match: a.B/*; key-field: name|in the request of a.B/Tag, which has [fields]",
-        "- match: a.B/*; ignore-fields: [version, name.x]|line 3: ignore-fields has name.x"
+        "- match: a.B/*; ignore-fields: [version, name.x]|line 3: ignore-fields has name.x",
+        "- match: a.B/*; label-fields: [version, payee]|line 3: label-fields has payee, which is in no",
+        "- match: a.B/Put; label-fields: methods.name|line 3: label-fields has methods.name, which is a list"
       })
   void aFieldThatIsNotThereIsAnError(String rules, String error) {
     assertThat(review(rules).errors()).singleElement().asString().contains(error);
@@ -74,11 +76,14 @@ class PolicyReviewTest {
     Policy policy =
         policy(
             "- match: a.B/*; key-field: SourceContext.FILE_NAME;"
-                + " ignore-fields: [Methods.requestTypeUrl, elsewhere]");
+                + " ignore-fields: [Methods.requestTypeUrl, elsewhere]; label-fields: [SourceContext, elsewhere]");
 
     assertThat(RequestFields.find(policy.of("a.B/Put"), Api.getDescriptor()))
         .contains(
-            new RequestFields("source_context.file_name", Set.of("methods.request_type_url")));
+            new RequestFields(
+                "source_context.file_name",
+                Set.of("methods.request_type_url"),
+                Map.of("SourceContext", "source_context")));
   }
 
   @Test

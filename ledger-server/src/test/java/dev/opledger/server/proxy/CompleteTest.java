@@ -14,7 +14,6 @@ import dev.opledger.fixtures.Exchange;
 import dev.opledger.fixtures.ServerProcess;
 import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
-import dev.opledger.fixtures.Unchecked;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.grpc.internal.wire.Headers;
 import dev.opledger.internal.model.Identity;
@@ -26,7 +25,6 @@ import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
 import io.grpc.Status;
 import java.io.IOException;
-import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.sql.Connection;
@@ -38,7 +36,6 @@ import java.util.HexFormat;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
-import org.apache.commons.io.IOUtils;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Tag;
@@ -240,7 +237,7 @@ class CompleteTest {
         (transaction, call) -> {
           complete(transaction, call.headers().get(Headers.ATTEMPT));
           call.answer(RECEIPT);
-          Waiting.until(() -> database.sessions("wait_event_type = 'Lock'") > 0);
+          awaitWriteThatMeetsTheLock();
           if (commits) {
             transaction.commit();
           }
@@ -251,17 +248,129 @@ class CompleteTest {
   }
 
   @Test
-  void completingOnAnotherConnectionIsAnErrorThatSaysWhatToChange() {
+  void completingOnAnotherConnectionStoresNoSuccessOverWritesThatRollBack() {
     behave(
         (transaction, call) -> {
           try (Connection other = database.connect()) {
             complete(other, call.headers().get(Headers.ATTEMPT));
           }
+          call.fail(Status.INTERNAL);
         });
 
-    assertThat(pay(channel, key).verdict()).isEqualTo("INTERNAL");
-    assertThat(awaitError().getMessage()).contains("on the same connection");
+    assertThat(pay(channel, key).verdict()).isEqualTo("COMPLETION_UNKNOWN");
     assertThat(orders()).isZero();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"OK, OK", "INTERNAL, COMPLETION_UNKNOWN", "ABORTED, ABORTED", "NOT_FOUND, NOT_FOUND"})
+  void upstreamInAutocommitRunsOnceAndIsJudgedAsAnExternalOne(Status.Code code, String verdict) {
+    double before = counted("empty_completions", "transactional", "Pay");
+    behave(
+        (transaction, call) -> {
+          transaction.setAutoCommit(true);
+          complete(transaction, call.headers().get(Headers.ATTEMPT));
+          end(call, code);
+        });
+
+    List<Exchange<byte[]>> answers =
+        List.of(pay(channel, key), pay(channel, key), pay(channel, key));
+
+    assertThat(orders()).isOne();
+    assertThat(answers).extracting(Exchange::verdict).containsOnly(verdict);
+    assertThat(counted("empty_completions", "transactional", "Pay")).isEqualTo(before + 1);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"Pay, transactional", "Other, external"})
+  void transactionWithNothingToWriteSucceedsAndIsCountedApart(String method, String effect) {
+    double uncompleted = uncompleted(effect, method);
+    double empty = counted("empty_completions", effect, method);
+    behave(
+        (transaction, call) -> {
+          transaction.rollback();
+          behaveWell(transaction, call);
+        });
+
+    assertThat(send(Calls.method("shop.Till/" + method)).verdict()).isEqualTo("OK");
+
+    assertThat(send(Calls.method("shop.Till/" + method)).message()).isEqualTo(RECEIPT);
+    assertThat(counted("empty_completions", effect, method)).isEqualTo(empty + 1);
+    assertThat(uncompleted(effect, method)).isEqualTo(uncompleted);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"OK, true, OK", "INTERNAL, true, COMPLETION_UNKNOWN", "INTERNAL, false, INTERNAL"})
+  void emptyCompletionThatIsStillCommittingIsWaitedFor(
+      Status.Code code, boolean commits, String verdict) {
+    behave(
+        (transaction, call) -> {
+          transaction.rollback();
+          complete(transaction, call.headers().get(Headers.ATTEMPT));
+          end(call, code);
+          awaitWriteThatMeetsTheLock();
+          if (commits) {
+            transaction.commit();
+          }
+        });
+
+    assertThat(pay(channel, key).verdict()).isEqualTo(verdict);
+  }
+
+  @Test
+  void emptyCompletionIsFencedAndIsForgottenByTheNextAttempt() throws SQLException {
+    behave(
+        (transaction, call) -> {
+          transaction.rollback();
+          completeAndCommit(transaction, call);
+          String id = call.headers().get(Headers.OPERATION_ID);
+          call.server()
+              .close(Status.INTERNAL, Calls.with(new Metadata(), "opledger-not-applied", id));
+        });
+    assertThat(pay(channel, key).verdict()).isEqualTo("INTERNAL");
+    try (Connection late = connectAsUpstream()) {
+      assertThatThrownBy(() -> completeAndCommit(late, upstream.awaitCallWith(key)))
+          .hasMessageContaining("no longer owns");
+    }
+
+    behave((transaction, call) -> call.fail(Status.INTERNAL));
+    assertThat(pay(channel, key).verdict()).isEqualTo("INTERNAL");
+  }
+
+  @Test
+  void externalUpstreamThatAnswersFirstStillCommits() {
+    CompletableFuture<Void> answered = new CompletableFuture<>();
+    behave(
+        (transaction, call) -> {
+          call.answer(RECEIPT);
+          answered.join();
+          completeAndCommit(transaction, call);
+        });
+
+    assertThat(send(EXTERNAL).verdict()).isEqualTo("OK");
+    answered.complete(null);
+
+    Waiting.until(() -> orders() == 1 || !errors.isEmpty());
+    assertThat(errors).isEmpty();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"Other, false", "Pay, false", "Pay, true"})
+  void deliveryAfterAnOkThatHadACompletionRollsBack(String method, boolean empty)
+      throws SQLException {
+    behave(
+        (transaction, call) -> {
+          transaction.setAutoCommit(empty);
+          complete(transaction, call.headers().get(Headers.ATTEMPT));
+          transaction.setAutoCommit(true);
+          call.answer(RECEIPT);
+        });
+    assertThat(send(Calls.method("shop.Till/" + method)).verdict()).isEqualTo("OK");
+
+    try (Connection second = connectAsUpstream()) {
+      saveOrder(second);
+      assertThatThrownBy(() -> completeAndCommit(second, upstream.awaitCallWith(key)))
+          .hasMessageContaining("no longer owns");
+    }
   }
 
   @Test
@@ -510,12 +619,32 @@ class CompleteTest {
         .hasMessageContaining("may still act");
   }
 
+  private static void end(TestUpstream.Call call, Status.Code code) {
+    if (code == Status.Code.OK) {
+      call.answer(RECEIPT);
+    } else {
+      call.fail(code.toStatus());
+    }
+  }
+
+  /** The proxy's write waits only briefly for a lock, so it shows as one that is sent again. */
+  private static void awaitWriteThatMeetsTheLock() {
+    String writes = "opledger_database_seconds_count{kind=\"outcome\"}";
+    double before = metric(writes);
+    Waiting.until(() -> metric(writes) >= before + 2);
+  }
+
   private static double uncompleted(String effect, String method) {
-    String series =
-        "opledger_uncompleted_successes_total{effect=\"%s\",method=\"shop.Till/%s\"} "
-            .formatted(effect, method);
-    URI metrics = URI.create("http://127.0.0.1:" + proxy.metricsPort() + "/metrics");
-    return Unchecked.get(() -> IOUtils.toString(metrics, UTF_8))
+    return counted("uncompleted_successes", effect, method);
+  }
+
+  private static double counted(String what, String effect, String method) {
+    return metric(
+        "opledger_%s_total{effect=\"%s\",method=\"shop.Till/%s\"}".formatted(what, effect, method));
+  }
+
+  private static double metric(String series) {
+    return Calls.metrics(proxy)
         .lines()
         .filter(line -> line.startsWith(series))
         .mapToDouble(line -> Double.parseDouble(line.substring(series.length())))

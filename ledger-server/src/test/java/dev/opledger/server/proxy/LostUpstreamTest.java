@@ -151,11 +151,16 @@ class LostUpstreamTest {
   }
 
   @Test
-  void healthFollowsTheUpstreamsOwn() {
+  void healthFollowsTheUpstreamsOwnAndNoKeyedCallStartsWhileThatIsBad() {
+    String earlier = newKey();
+    pay(channel, earlier);
     upstream.health.setStatus("", NOT_SERVING);
     try {
       awaitHealth(channel, NOT_SERVING);
-      assertThat(pay(channel, key).verdict()).isEqualTo("OK");
+      assertThat(pay(channel, key).verdict()).isEqualTo("NOT_APPLIED");
+      assertThat(upstream.callsWith(key)).isEmpty();
+      assertThat(pay(channel, earlier).replayed()).isTrue();
+      assertThat(pay(channel, new Metadata()).verdict()).isEqualTo("OK");
     } finally {
       upstream.health.setStatus("", SERVING);
     }

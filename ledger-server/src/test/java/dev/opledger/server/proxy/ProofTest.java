@@ -52,6 +52,7 @@ class ProofTest {
               database,
               upstream.address(),
               "--timeout=20s",
+              "--pause-after=0",
               "--not-applied-codes=UNAVAILABLE,UNKNOWN,ABORTED")
           .start();
 

@@ -124,7 +124,7 @@ public final class TestUpstream implements AutoCloseable {
   }
 
   /** Ends as a killed process does: its sockets close, with no GOAWAY and no reset of a stream. */
-  void stop() {
+  public void stop() {
     if (server != null) {
       // The listener comes first. Closing from the head of a pipeline goes past gRPC's handler.
       for (Channel socket = sockets.poll(); socket != null; socket = sockets.poll()) {
@@ -138,6 +138,15 @@ public final class TestUpstream implements AutoCloseable {
       Unchecked.run(() -> loop.schedule(() -> {}, 1, TimeUnit.MILLISECONDS).get());
       server = null;
     }
+  }
+
+  /** Sends GOAWAY, and lets the open calls go on. */
+  void stopAccepting() {
+    server.shutdown();
+  }
+
+  int port() {
+    return port;
   }
 
   public String address() {
@@ -166,7 +175,7 @@ public final class TestUpstream implements AutoCloseable {
     return calls.stream().filter(call -> key.equals(call.headers.get(Headers.KEY))).toList();
   }
 
-  Call awaitCallWith(String key) {
+  public Call awaitCallWith(String key) {
     Waiting.until(() -> callsWith(key).stream().anyMatch(call -> !call.requests.isEmpty()));
     return callsWith(key).get(0);
   }

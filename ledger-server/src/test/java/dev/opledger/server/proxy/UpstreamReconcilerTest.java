@@ -86,6 +86,7 @@ class UpstreamReconcilerTest {
     proxy =
         ServerProcess.start(
             "serve",
+            "--pause-after=0",
             "--db=" + table.database.url(),
             "--upstream=127.0.0.1:" + upstream.getPort(),
             "--caller=single",

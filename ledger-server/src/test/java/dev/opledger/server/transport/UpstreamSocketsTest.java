@@ -38,7 +38,7 @@ class UpstreamSocketsTest {
     try (ServerSocket upstream = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
       ManagedChannel channel =
           new UpstreamSockets(windowBytes)
-              .applyTo(NettyChannelBuilder.forAddress(upstream.getLocalSocketAddress()))
+              .applyTo(NettyChannelBuilder.forAddress(upstream.getLocalSocketAddress()), false)
               .usePlaintext()
               .build();
       channel.getState(/* requestConnection= */ true);

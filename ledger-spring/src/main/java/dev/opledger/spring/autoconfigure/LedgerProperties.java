@@ -32,6 +32,8 @@ import org.springframework.util.unit.DataSize;
  * @param maxStoredMetadataBytes Most headers, trailers and status text stored for one answer.
  * @param maxCalls How many keyed calls may be running or waiting.
  * @param maxBufferedBytes How many request bytes those calls may hold.
+ * @param pauseAfter How many attempts of a method may end unknown in a row before it is paused. 0
+ *     turns pauses off.
  * @param adminListen HOST:PORT on which to serve Operations. It is off by default.
  * @param adminTokenFile File of operators' bearer tokens, with NAME TOKEN or NAME TOKEN read-only
  *     on each line. It is read at the start.
@@ -55,6 +57,7 @@ record LedgerProperties(
     @DefaultValue("8KB") DataSize maxStoredMetadataBytes,
     @DefaultValue("1024") int maxCalls,
     @DefaultValue("32MB") DataSize maxBufferedBytes,
+    @DefaultValue("10") int pauseAfter,
     @Nullable String adminListen,
     @Nullable String adminTokenFile,
     @Nullable String adminSslBundle) {
@@ -83,6 +86,7 @@ record LedgerProperties(
         .maxStoredResponseBytes(Math.toIntExact(maxStoredResponseBytes.toBytes()))
         .maxStoredMetadataBytes(Math.toIntExact(maxStoredMetadataBytes.toBytes()))
         .maxCalls(maxCalls)
+        .pauseAfter(pauseAfter)
         .maxBufferedBytes(maxBufferedBytes.toBytes());
   }
 

@@ -72,6 +72,7 @@ public class ShopService extends ShopGrpc.ShopImplBase {
       requireKey = true,
       keyField = "request_id",
       ignoreFields = "sent_time",
+      labelFields = "sent_time",
       notAppliedCodes = Status.Code.RESOURCE_EXHAUSTED,
       timeout = "${shop.timeout:2h}",
       retention = "30d")

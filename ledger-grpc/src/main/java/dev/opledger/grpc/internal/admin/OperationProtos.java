@@ -34,6 +34,7 @@ final class OperationProtos {
             .setOutcomeReference(operation.outcomeReference())
             .setTraceId(operation.traceId())
             .setCause(operation.cause())
+            .putAllLabels(operation.labels().values())
             .setEtag(operation.token().etag())
             .setUnfinished(operation.unfinished());
     if (operation.parent() != null) {

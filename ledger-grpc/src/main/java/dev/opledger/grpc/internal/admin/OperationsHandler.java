@@ -195,6 +195,12 @@ public final class OperationsHandler extends OperationsGrpc.OperationsImplBase {
         done.changed(),
         done.unsettled(),
         name);
+    if (done.matched() == 0) {
+      // Otherwise a misspelt name would pass for an erasure.
+      throw error(
+          Status.NOT_FOUND,
+          "no stored operation has this caller; give the exact name that the ledger knows it by");
+    }
     return RedactOperationsResponse.newBuilder()
         .setRedacted(done.changed())
         .setUnsettled(done.unsettled())

@@ -63,7 +63,7 @@ final class PageToken {
 
   private static byte[] checksum(byte[] token, Filter filter) {
     String listing =
-        "%s %s %s %s %s %s %s %s"
+        "%s %s %s %s %s %s %s %s %s"
             .formatted(
                 filter.keyHash(),
                 filter.caller(),
@@ -72,7 +72,8 @@ final class PageToken {
                 filter.start(),
                 filter.end(),
                 filter.parent(),
-                filter.unfinished());
+                filter.unfinished(),
+                filter.labels().encode());
     Hash hash =
         Hash.sha256(
             Arrays.copyOfRange(token, CHECKSUM_BYTES, token.length), listing.getBytes(UTF_8));

@@ -5,6 +5,7 @@ import com.google.protobuf.Timestamp;
 import com.google.protobuf.util.Timestamps;
 import dev.opledger.Finding;
 import dev.opledger.internal.model.Identity;
+import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.OperationId;
 import dev.opledger.internal.model.State;
 import dev.opledger.internal.model.Text;
@@ -46,7 +47,8 @@ final class Requests {
         start,
         end,
         ifGiven("parent_id", request.getParentId(), OperationId::parse),
-        request.getUnfinished());
+        request.getUnfinished(),
+        checked("labels", () -> Labels.of(request.getLabelsMap())));
   }
 
   private static Instant time(String field, Timestamp time) {

@@ -223,6 +223,7 @@ public final class KeyedCall<ReqT, RespT> extends ServerCall.Listener<ReqT> {
             new Submission(
                 identity,
                 summary.digest().within(scope),
+                summary.labels(),
                 policy,
                 Headers.traceId(headers),
                 summary.bytes(),

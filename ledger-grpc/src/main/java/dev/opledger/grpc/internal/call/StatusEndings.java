@@ -8,6 +8,7 @@ import com.google.rpc.ErrorInfo;
 import dev.opledger.Reason;
 import dev.opledger.grpc.internal.wire.Errors;
 import dev.opledger.grpc.internal.wire.Headers;
+import dev.opledger.internal.decision.Answer.Declined;
 import dev.opledger.internal.decision.Ending;
 import dev.opledger.internal.decision.Ending.Kind;
 import dev.opledger.internal.model.MethodPolicy;
@@ -26,11 +27,8 @@ import org.jspecify.annotations.Nullable;
 /** What a handler's status says about its effect, and what is stored of it. */
 public final class StatusEndings {
   /** Another ledger's answers whose code looks definite although work has run or is running. */
-  private static final Set<String> UNSETTLING =
-      Set.of(
-          Reason.IN_PROGRESS.name(),
-          Reason.COMPLETION_UNKNOWN.name(),
-          Reason.APPLIED_WITHOUT_RESPONSE.name());
+  private static final Set<Reason> UNSETTLING =
+      Set.of(Reason.IN_PROGRESS, Reason.COMPLETION_UNKNOWN, Reason.APPLIED_WITHOUT_RESPONSE);
 
   /** These, like all that start with "grpc-" but the error details, belong to one exchange. */
   private static final Set<String> NOT_STORED =
@@ -93,7 +91,12 @@ public final class StatusEndings {
     Ending.Signs signs =
         new Ending.Signs(
             notApplied,
-            reasons.stream().anyMatch(UNSETTLING::contains),
+            UNSETTLING.stream()
+                .anyMatch(
+                    reason ->
+                        reasons.contains(reason.name())
+                            || (Errors.codeOf(reason) == code
+                                && Declined.isQuotedIn(message, reason))),
             policy.notAppliedCodes().contains(code.value()));
     Ending ending = Ending.error(kindOf(code, policy.upstream()), code.name(), outcome, signs);
     return policy.upstream()

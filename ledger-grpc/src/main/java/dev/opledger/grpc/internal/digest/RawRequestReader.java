@@ -9,6 +9,7 @@ import com.google.protobuf.Message;
 import com.google.protobuf.TypeRegistry;
 import com.google.protobuf.WireFormat;
 import dev.opledger.internal.model.Hash;
+import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.RequestDigest;
 import io.grpc.MethodDescriptor;
 import java.io.IOException;
@@ -31,14 +32,15 @@ public final class RawRequestReader extends RequestReader {
   private final @Nullable Descriptor type;
   private final TypeRegistry knownTypes;
 
-  /** With no type there can be no key field, and no field is ignored. */
+  /** With no type there can be no key field, and no field is ignored or a label. */
   public RawRequestReader(
       Function<Object, byte[]> bytesOf,
       @Nullable Descriptor type,
       TypeRegistry knownTypes,
       String keyField,
-      Set<String> ignoredFields) {
-    super(keyField, ignoredFields);
+      Set<String> ignoredFields,
+      LabelFields labelFields) {
+    super(keyField, ignoredFields, labelFields);
     this.bytesOf = bytesOf;
     this.type = type;
     this.knownTypes = knownTypes;
@@ -48,12 +50,14 @@ public final class RawRequestReader extends RequestReader {
   public <T> Summary summarize(T request, MethodDescriptor.Marshaller<T> marshaller) {
     byte[] bytes = bytesOf.apply(request);
     Hash plain = Hash.sha256(bytes);
-    RequestDigest parsed = type == null ? null : digest(bytes, type, plain);
-    return new Summary(parsed == null ? RequestDigest.of(plain) : parsed, bytes.length);
+    Summary parsed = type == null ? null : parse(bytes, type, plain);
+    return parsed == null
+        ? new Summary(RequestDigest.of(plain), Labels.NONE, bytes.length)
+        : parsed;
   }
 
   /** A stored row may have only the first two digests, so no rule may change them. */
-  private @Nullable RequestDigest digest(byte[] bytes, Descriptor type, Hash plain) {
+  private @Nullable Summary parse(byte[] bytes, Descriptor type, Hash plain) {
     try {
       long values = ValueCount.of(CodedInputStream.newInstance(bytes), type, MAX_VALUES);
       if (values > MAX_VALUES) {
@@ -69,7 +73,10 @@ public final class RawRequestReader extends RequestReader {
             canonical.holdsAny() || !ignoredFields.isEmpty()
                 ? CanonicalEncoding.lenientSha256(message, ignoredFields, knownTypes)
                 : canonical.hash();
-        return RequestDigest.ofAll(canonical.hash(), plain, lenient);
+        return new Summary(
+            RequestDigest.ofAll(canonical.hash(), plain, lenient),
+            labelFields.read(message),
+            bytes.length);
       } finally {
         parsingHeap.release(heap);
       }

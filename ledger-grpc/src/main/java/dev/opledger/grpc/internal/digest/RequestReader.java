@@ -5,6 +5,7 @@ import com.google.protobuf.Descriptors.FieldDescriptor;
 import com.google.protobuf.Message;
 import com.google.protobuf.TypeRegistry;
 import dev.opledger.internal.model.Hash;
+import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.RequestDigest;
 import io.grpc.KnownLength;
 import io.grpc.MethodDescriptor;
@@ -15,49 +16,57 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
 
 /** Reads requests by their protobuf descriptor, and those that have none by their bytes. */
 public class RequestReader {
   final List<String> keyPath;
   final Set<String> ignoredFields;
+  final LabelFields labelFields;
 
   /** For each request type, those of its file and of that file's imports. */
   private final Map<Descriptor, TypeRegistry> knownTypes = new ConcurrentHashMap<>();
 
-  /** A request's digest, and its size for the limit on buffered bytes. */
-  public record Summary(RequestDigest digest, int bytes) {}
+  /** A request's digest and labels, and its size for the limit on buffered bytes. */
+  public record Summary(RequestDigest digest, Labels labels, int bytes) {}
 
   /** {@code keyField} is a dotted path, or empty for none. */
-  public RequestReader(String keyField, Set<String> ignoredFields) {
+  public RequestReader(String keyField, Set<String> ignoredFields, LabelFields labelFields) {
+    this.labelFields = labelFields;
     this.keyPath = keyField.isEmpty() ? List.of() : split(keyField);
     this.ignoredFields = ignoredFields;
   }
 
   /** Throws {@link IllegalArgumentException} unless the path leads to one string. */
   public static void checkKeyField(Descriptor request, String path) {
-    Descriptor type = request;
-    FieldDescriptor field = null;
-    for (String name : split(path)) {
-      field = type == null ? null : type.findFieldByName(name);
-      if (field == null || field.isRepeated()) {
-        field = null;
-        break;
-      }
-      type = field.getType() == FieldDescriptor.Type.MESSAGE ? field.getMessageType() : null;
-    }
+    FieldDescriptor field = singularField(request, path);
     if (field == null || field.getType() != FieldDescriptor.Type.STRING) {
       throw new IllegalArgumentException(
           request.getFullName() + " has no singular string field " + path);
     }
   }
 
+  /** Null if there is no such field, or if the path leads to or through a list or a map. */
+  static @Nullable FieldDescriptor singularField(Descriptor request, String path) {
+    Descriptor type = request;
+    FieldDescriptor field = null;
+    for (String name : split(path)) {
+      field = type == null ? null : type.findFieldByName(name);
+      if (field == null || field.isRepeated()) {
+        return null;
+      }
+      type = field.getType() == FieldDescriptor.Type.MESSAGE ? field.getMessageType() : null;
+    }
+    return field;
+  }
+
   /** Throws {@link IllegalArgumentException} for a request that cannot be digested. */
   public <T> Summary summarize(T request, MethodDescriptor.Marshaller<T> marshaller) {
     if (request instanceof Message message) {
-      return new Summary(digest(message), message.getSerializedSize());
+      return new Summary(digest(message), labelFields.read(message), message.getSerializedSize());
     }
     byte[] bytes = serialize(request, marshaller);
-    return new Summary(RequestDigest.of(Hash.sha256(bytes)), bytes.length);
+    return new Summary(RequestDigest.of(Hash.sha256(bytes)), Labels.NONE, bytes.length);
   }
 
   /**

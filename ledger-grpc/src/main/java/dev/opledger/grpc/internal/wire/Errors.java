@@ -57,7 +57,7 @@ public final class Errors {
     call.close(Status.fromCode(code).withDescription(message), trailers);
   }
 
-  private static Code codeOf(Reason reason) {
+  public static Code codeOf(Reason reason) {
     return switch (reason) {
       case KEY_MISSING, KEY_INVALID, KEY_REUSED, STREAMING_UNSUPPORTED -> Code.INVALID_ARGUMENT;
       case CALLER_UNKNOWN -> Code.UNAUTHENTICATED;

@@ -179,7 +179,9 @@ class RedactionTest {
                   "SELECT DISTINCT (caller = sha256('zoe')) = (length(outcome) = 18)"
                       + " FROM opledger.operation WHERE method LIKE 'many/%'"))
           .containsExactly("t");
-      assertRedacts(byCaller("nobody"), 0, 0);
+      assertRedacts(byCaller("zoe"), 0, 0);
+      assertThatThrownBy(() -> assertRedacts(byCaller("nobody"), 0, 0))
+          .hasMessageContaining("NOT_FOUND");
     } finally {
       rig.database.execute("DELETE FROM opledger.operation WHERE method LIKE 'many/%'");
     }

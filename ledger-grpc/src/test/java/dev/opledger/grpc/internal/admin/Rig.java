@@ -59,8 +59,10 @@ public final class Rig implements AutoCloseable {
     return ledger(builder -> builder);
   }
 
+  /** It never pauses, so that a test can fill the queue. */
   public PostgresLedger ledger(UnaryOperator<PostgresLedger.Builder> settings) {
-    PostgresLedger ledger = settings.apply(PostgresLedger.builder(database.url())).start();
+    PostgresLedger ledger =
+        settings.apply(PostgresLedger.builder(database.url()).pauseAfter(0)).start();
     open.push(ledger);
     return ledger;
   }

@@ -122,13 +122,20 @@ class LenientDigestTest {
   }
 
   private static RequestDigest library(Sample request, String... ignored) {
-    return new RequestReader("", Set.of(ignored)).summarize(request, null).digest();
+    return new RequestReader("", Set.of(ignored), LabelFields.NONE)
+        .summarize(request, null)
+        .digest();
   }
 
   private static RequestDigest proxy(ByteString request, String... ignored) {
     TypeRegistry known = TypeRegistry.newBuilder().add(Sample.getDescriptor()).build();
     return new RawRequestReader(
-            byte[].class::cast, Sample.getDescriptor(), known, "", Set.of(ignored))
+            byte[].class::cast,
+            Sample.getDescriptor(),
+            known,
+            "",
+            Set.of(ignored),
+            LabelFields.NONE)
         .summarize(request.toByteArray(), null)
         .digest();
   }

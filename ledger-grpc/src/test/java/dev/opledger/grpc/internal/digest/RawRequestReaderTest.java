@@ -81,7 +81,8 @@ class RawRequestReaderTest {
       RandomMessages random = new RandomMessages(seed);
       ByteString sent =
           random.shuffled(random.sample(10)).concat(random.shuffled(random.sample(10)));
-      String key = new RequestReader(path, Set.of()).keyOf(Sample.parseFrom(sent));
+      String key =
+          new RequestReader(path, Set.of(), LabelFields.NONE).keyOf(Sample.parseFrom(sent));
       keys += key.isEmpty() ? 0 : 1;
 
       assertThat(reader(Sample.getDescriptor(), path).keyOf(sent.toByteArray()))
@@ -120,6 +121,11 @@ class RawRequestReaderTest {
 
   private static RequestReader reader(Descriptor type, String keyField) {
     return new RawRequestReader(
-        byte[].class::cast, type, TypeRegistry.getEmptyTypeRegistry(), keyField, Set.of());
+        byte[].class::cast,
+        type,
+        TypeRegistry.getEmptyTypeRegistry(),
+        keyField,
+        Set.of(),
+        LabelFields.NONE);
   }
 }

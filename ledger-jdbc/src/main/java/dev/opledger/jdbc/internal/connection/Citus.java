@@ -88,9 +88,9 @@ final class Citus implements Dialect {
   }
 
   @Override
-  public Request request(List<KeyedStatement> statements, boolean inBackground) {
+  public Request request(List<KeyedStatement> statements, Lane lane) {
     Query first = statements.get(0).query();
-    List<Setting> everywhere = new ArrayList<>(preamble.settings(first, inBackground));
+    List<Setting> everywhere = new ArrayList<>(preamble.settings(first, lane));
     List<String> here = new ArrayList<>(ON_THE_COORDINATOR);
     if (first.flush()) {
       everywhere.add(new Setting("synchronous_commit", "on"));

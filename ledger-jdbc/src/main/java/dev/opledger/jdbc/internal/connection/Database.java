@@ -62,6 +62,7 @@ public final class Database implements AutoCloseable {
   private final Preamble preamble;
   private final Supplier<Metrics> metrics;
   private final Semaphore background = new Semaphore(BACKGROUND_CONNECTIONS, true);
+  private final Semaphore searches = new Semaphore(BACKGROUND_CONNECTIONS - 1, true);
   private final AtomicLong nextLogNanos = new AtomicLong(System.nanoTime());
   private volatile Dialect dialect;
 
@@ -105,15 +106,16 @@ public final class Database implements AutoCloseable {
   /** Runs a transaction for calls or for the lease, whose threads each have a connection. */
   public <T> TransactionResult<List<T>> run(
       Query query, RowReader<T> reader, Object... parameters) {
-    return run(alone(query, parameters), reader);
+    return run(Lane.CALLS, alone(query, parameters), reader);
   }
 
   /**
    * The same for statements that share one round trip and one commit, and the settings of the
    * first. There is more than one only where the dialect has divided them.
    */
-  public <T> TransactionResult<List<T>> run(List<KeyedStatement> statements, RowReader<T> reader) {
-    return send(statements, false, reader);
+  public <T> TransactionResult<List<T>> run(
+      Lane lane, List<KeyedStatement> statements, RowReader<T> reader) {
+    return send(statements, lane, reader);
   }
 
   /**
@@ -130,8 +132,20 @@ public final class Database implements AutoCloseable {
     if (statements.isEmpty()) {
       return List.of();
     }
+    return holding(background, () -> Failures.valueOf(send(statements, Lane.BACKGROUND, reader)));
+  }
+
+  /**
+   * Runs an operator's walk over many rows, whose transactions are background ones. Such walks take
+   * turns, so that they always leave upkeep a connection.
+   */
+  public <T> T search(Supplier<T> walk) {
+    return holding(searches, walk);
+  }
+
+  private <T> T holding(Semaphore places, Supplier<T> work) {
     try {
-      if (!background.tryAcquire(timeout.toNanos(), TimeUnit.NANOSECONDS)) {
+      if (!places.tryAcquire(timeout.toNanos(), TimeUnit.NANOSECONDS)) {
         throw new LedgerException("the ledger's database connections are busy", null);
       }
     } catch (InterruptedException e) {
@@ -139,9 +153,9 @@ public final class Database implements AutoCloseable {
       throw new LedgerException("interrupted while waiting for a database connection", e);
     }
     try {
-      return Failures.valueOf(send(statements, true, reader));
+      return work.get();
     } finally {
-      background.release();
+      places.release();
     }
   }
 
@@ -170,9 +184,9 @@ public final class Database implements AutoCloseable {
   }
 
   private <T> TransactionResult<List<T>> send(
-      List<KeyedStatement> statements, boolean inBackground, RowReader<T> reader) {
+      List<KeyedStatement> statements, Lane lane, RowReader<T> reader) {
     Query query = statements.get(0).query();
-    Dialect.Request request = dialect.request(statements, inBackground);
+    Dialect.Request request = dialect.request(statements, lane);
     long startNanos = System.nanoTime();
     TransactionResult<List<T>> result;
     try {

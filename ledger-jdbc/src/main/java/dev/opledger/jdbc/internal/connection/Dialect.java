@@ -35,7 +35,7 @@ public sealed interface Dialect permits OneServer, Citus {
   boolean hasPartialOutages();
 
   /** Puts statements into one of the ledger's own transactions, with the settings of the first. */
-  Request request(List<KeyedStatement> statements, boolean inBackground);
+  Request request(List<KeyedStatement> statements, Lane lane);
 
   /**
    * A whole transaction, from BEGIN to COMMIT.

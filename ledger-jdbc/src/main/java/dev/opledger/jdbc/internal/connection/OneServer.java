@@ -13,7 +13,9 @@ final class OneServer implements Dialect {
   private static final List<byte[][]> ALL_KEYS = List.<byte[][]>of(new byte[0][]);
 
   private final Preamble preamble;
-  private final ConcurrentMap<Query, String> texts = new ConcurrentHashMap<>();
+  private final ConcurrentMap<Use, String> texts = new ConcurrentHashMap<>();
+
+  private record Use(Query query, Lane lane) {}
 
   OneServer(Preamble preamble) {
     this.preamble = preamble;
@@ -51,21 +53,22 @@ final class OneServer implements Dialect {
   }
 
   @Override
-  public Request request(List<KeyedStatement> statements, boolean inBackground) {
+  public Request request(List<KeyedStatement> statements, Lane lane) {
     KeyedStatement only = statements.get(0);
-    String sql = texts.computeIfAbsent(only.query(), query -> text(query, inBackground));
+    String sql =
+        texts.computeIfAbsent(new Use(only.query(), lane), use -> text(use.query(), use.lane()));
     return new Request(sql, 2, only.parameters());
   }
 
-  private String text(Query query, boolean inBackground) {
+  private String text(Query query, Lane lane) {
     List<String> settings = new ArrayList<>();
     if (query.flush()) {
       settings.add(Preamble.FLUSH);
       settings.add(Preamble.HEAR_WARNINGS);
     }
-    preamble.settings(query, inBackground).forEach(one -> settings.add(one.asExpression()));
+    preamble.settings(query, lane).forEach(one -> settings.add(one.asExpression()));
     if (query.planned()) {
-      String mode = inBackground ? "force_custom_plan" : "force_generic_plan";
+      String mode = lane == Lane.BACKGROUND ? "force_custom_plan" : "force_generic_plan";
       settings.add(new Setting("plan_cache_mode", mode).asExpression());
     }
     return preamble.transaction(

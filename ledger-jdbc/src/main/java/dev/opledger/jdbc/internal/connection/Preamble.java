@@ -38,12 +38,17 @@ final class Preamble {
   }
 
   /** The settings that every server must have for this query. */
-  List<Setting> settings(Query query, boolean inBackground) {
+  List<Setting> settings(Query query, Lane lane) {
     List<Setting> settings = new ArrayList<>();
     if (!query.flush()) {
       settings.add(new Setting("synchronous_commit", "off"));
     }
-    long lockTimeoutMillis = inBackground ? timeout.toMillis() / 2 : CALL_LOCK_TIMEOUT_MILLIS;
+    long lockTimeoutMillis =
+        switch (lane) {
+          case CALLS -> CALL_LOCK_TIMEOUT_MILLIS;
+          case ASIDE -> 1;
+          case BACKGROUND -> timeout.toMillis() / 2;
+        };
     settings.add(new Setting("lock_timeout", lockTimeoutMillis));
     // A timer that the session's own limit has started ignores any new value but zero.
     settings.add(new Setting(timeoutSetting, 0));

@@ -8,6 +8,7 @@ import org.postgresql.util.PSQLException;
 /** Words a failed commit by its code alone: the server's text can quote the application's rows. */
 final class CommitFailures {
   private static final String NO_RIGHT = "42501";
+  private static final String NOT_DISTRIBUTED = "OL003";
   private static final String CONFLICT_CLASS = "40";
 
   private CommitFailures() {}
@@ -26,6 +27,10 @@ final class CommitFailures {
     String state = String.valueOf(Failures.stateOf(failure));
     if (state.equals(CommitFailureClassifier.FENCED)) {
       return "the attempt was given up before it could commit";
+    }
+    if (state.equals(NOT_DISTRIBUTED)) {
+      return word(failure)
+          + ": it wrote to a Citus table, and the ledger is not distributed; apply what `opledger schema --citus` prints";
     }
     if (state.equals(Failures.ABORTED)) {
       return "the handler went on after a failed SQL statement";

@@ -6,6 +6,8 @@ import dev.opledger.internal.model.Identity;
 import dev.opledger.internal.store.TransactionResult;
 import dev.opledger.internal.store.TransactionResult.Committed;
 import dev.opledger.internal.store.TransactionResult.RolledBack;
+import dev.opledger.jdbc.internal.connection.Lane;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
@@ -16,6 +18,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BiFunction;
 import java.util.function.Function;
 import java.util.function.ToIntFunction;
 
@@ -27,20 +30,22 @@ import java.util.function.ToIntFunction;
  * same order.
  *
  * <p>A batch that is rolled back, as by one locked row or one bad item, is sent again item by item
- * on a side thread, and the batches go on. A key that fails there keeps going to the side thread
- * until it gets through, so it holds up a batch once and not on every retry. The queues need no
- * bound of their own: the engine admits a bounded number of calls, each with one item at a time.
+ * on a side thread, and the batches go on. A key that fails there, or runs out of time by itself,
+ * is <i>troubled</i>. It goes to the end of the side thread's line until it gets through, so it
+ * holds up a batch once and not on every retry. The queues need no bound of their own: the engine
+ * admits a bounded number of calls, each with one item at a time.
  */
 final class Batcher<I, O> implements AutoCloseable {
-  private static final int MAX_ITEMS = 256;
+
   private static final int MAX_BYTES = 4 << 20;
   private static final int MAX_TROUBLED_KEYS = 4096;
 
   private final Function<I, Identity> keyOf;
   private final ToIntFunction<I> bytesOf;
-  private final Function<List<I>, TransactionResult<List<O>>> statement;
+  private final BiFunction<Lane, List<I>, TransactionResult<List<O>>> statement;
   private final Workers workers;
-  private final Executor side;
+  private final SideThread side;
+  private final BatchSize size;
   private final Queue<Entry<I, O>> queue = new ConcurrentLinkedQueue<>();
   private final Set<Identity> troubled = ConcurrentHashMap.newKeySet();
   private final AtomicBoolean sending = new AtomicBoolean();
@@ -49,24 +54,27 @@ final class Batcher<I, O> implements AutoCloseable {
   private record Entry<I, O>(
       Identity key, I item, CompletableFuture<TransactionResult<O>> result) {}
 
+  /** What all the batchers of one store use. */
+  record Shared(Workers workers, SideThread side, Duration timeout) {}
+
   /** {@code statement} gives one value for each item, in their order. */
   Batcher(
       Function<I, Identity> keyOf,
       ToIntFunction<I> bytesOf,
-      Function<List<I>, TransactionResult<List<O>>> statement,
-      Workers workers,
-      Executor side) {
+      BiFunction<Lane, List<I>, TransactionResult<List<O>>> statement,
+      Shared shared) {
     this.keyOf = keyOf;
     this.bytesOf = bytesOf;
     this.statement = statement;
-    this.side = side;
-    this.workers = workers;
+    this.side = shared.side();
+    this.workers = shared.workers();
+    this.size = new BatchSize(shared.timeout());
   }
 
   CompletableFuture<TransactionResult<O>> submit(I item) {
     Entry<I, O> entry = new Entry<>(keyOf.apply(item), item, new CompletableFuture<>());
     if (!troubled.isEmpty() && troubled.contains(entry.key())) {
-      sendAside(entry);
+      side.executeLast(() -> sendAside(entry));
     } else {
       queue.add(entry);
       sendNextOn(workers::executeRoundTrip);
@@ -91,7 +99,11 @@ final class Batcher<I, O> implements AutoCloseable {
     TransactionResult<List<O>> result;
     try {
       batch = nextBatch();
-      result = batch.isEmpty() ? new Committed<>(List.of()) : send(batch);
+      long startNanos = System.nanoTime();
+      result = batch.isEmpty() ? new Committed<>(List.of()) : send(Lane.CALLS, batch);
+      if (size.learn(batch.size(), result, System.nanoTime() - startNanos) && batch.size() == 1) {
+        markTroubled(batch.get(0).key());
+      }
     } finally {
       sending.set(false);
     }
@@ -99,7 +111,7 @@ final class Batcher<I, O> implements AutoCloseable {
         () -> {
           sendNextOn(workers);
           if (result instanceof RolledBack<?>) {
-            batch.forEach(this::sendAside);
+            batch.forEach(entry -> side.execute(() -> sendAside(entry)));
           } else {
             complete(batch, result);
           }
@@ -112,7 +124,7 @@ final class Batcher<I, O> implements AutoCloseable {
     // On busy cores this lets calls that are ready to run join the batch; on idle ones it is free.
     Thread.yield();
     List<Entry<I, O>> batch = new ArrayList<>();
-    for (int bytes = 0; batch.size() < MAX_ITEMS && bytes < MAX_BYTES && !queue.isEmpty(); ) {
+    for (int bytes = 0; batch.size() < size.items() && bytes < MAX_BYTES && !queue.isEmpty(); ) {
       Entry<I, O> entry = queue.remove();
       batch.add(entry);
       bytes += bytesOf.applyAsInt(entry.item());
@@ -122,25 +134,26 @@ final class Batcher<I, O> implements AutoCloseable {
   }
 
   private void sendAside(Entry<I, O> entry) {
-    side.execute(
-        () -> {
-          TransactionResult<List<O>> result = send(List.of(entry));
-          if (troubled.size() >= MAX_TROUBLED_KEYS) {
-            troubled.clear();
-          }
-          if (result instanceof RolledBack<?>) {
-            troubled.add(entry.key());
-          } else {
-            troubled.remove(entry.key());
-          }
-          complete(List.of(entry), result);
-        });
+    TransactionResult<List<O>> result = send(Lane.ASIDE, List.of(entry));
+    if (result instanceof RolledBack<?>) {
+      markTroubled(entry.key());
+    } else if (result instanceof Committed<?>) {
+      troubled.remove(entry.key());
+    }
+    complete(List.of(entry), result);
   }
 
-  private TransactionResult<List<O>> send(List<Entry<I, O>> batch) {
+  private void markTroubled(Identity key) {
+    if (troubled.size() >= MAX_TROUBLED_KEYS) {
+      troubled.clear();
+    }
+    troubled.add(key);
+  }
+
+  private TransactionResult<List<O>> send(Lane lane, List<Entry<I, O>> batch) {
     TransactionResult<List<O>> result;
     try {
-      result = statement.apply(batch.stream().map(Entry::item).toList());
+      result = statement.apply(lane, batch.stream().map(Entry::item).toList());
     } catch (RuntimeException | Error e) {
       // Every call depends on the next batch, so that is sent after even a lack of memory.
       result = new TransactionResult.CompletionUnknown<>(new IllegalStateException(e));

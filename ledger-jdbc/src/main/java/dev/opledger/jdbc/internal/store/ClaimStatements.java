@@ -3,12 +3,14 @@ package dev.opledger.jdbc.internal.store;
 import dev.opledger.Effect;
 import dev.opledger.internal.model.Claim;
 import dev.opledger.internal.model.Identity;
+import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.Settings;
 import dev.opledger.internal.model.Token;
 import dev.opledger.internal.store.TransactionResult;
 import dev.opledger.jdbc.internal.connection.Database;
 import dev.opledger.jdbc.internal.connection.Database.Query;
 import dev.opledger.jdbc.internal.connection.KeyedStatement;
+import dev.opledger.jdbc.internal.connection.Lane;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
@@ -58,36 +60,40 @@ final class ClaimStatements {
       INSERT INTO ${schema}.operation (
         state, claim_time, lease_millis, key_hash, caller, method,
         owner_instance, owner_call, owner_sending, effect, trace_id, deadline, retention_millis,
-        request_digest, alternate_digest, lenient_digest, scope, parent_method)
+        request_digest, alternate_digest, lenient_digest, scope, labels, parent_method)
       SELECT 'IN_PROGRESS', clock_timestamp(), ?, key_hash, caller, method,
         instance, call, sending, effect, nullif(trace_id, ''),
         now() + timeout_millis * interval '1 millisecond', retention_millis, request_digest,
         nullif(alternate_digest, ''), nullif(lenient_digest, ''), nullif(scope, ''),
-        nullif(parent_method, '')
+        nullif(labels, ''), nullif(parent_method, '')
       FROM %s
         unnest(?::bytea[]) AS request_digest, unnest(?::bytea[]) AS alternate_digest,
-        unnest(?::bytea[]) AS lenient_digest, %s AS scope, %s
+        unnest(?::bytea[]) AS lenient_digest, %s, %s
       ON CONFLICT (key_hash, caller, method) DO NOTHING
       RETURNING owner_instance, owner_call, owner_sending
       """;
 
-  private static final String SCOPES = "unnest(?::bytea[])";
+  /** The scope and the labels. */
+  private static final String EXTRAS = "unnest(?::bytea[]) AS scope, unnest(?::text[]) AS labels";
+
+  private static final String NO_EXTRAS = "''::bytea AS scope, ''::text AS labels";
   private static final String NO_PARENTS = "''::text AS parent_method) c";
 
-  /** Most claims have no scope and no parent, so the usual statements take constants for those. */
-  private static final String INSERT = INSERT_FROM.formatted(CLAIMS, "''::bytea", NO_PARENTS);
+  /** Most claims have no extras and no parent, so the usual statements take constants for those. */
+  private static final String INSERT = INSERT_FROM.formatted(CLAIMS, NO_EXTRAS, NO_PARENTS);
 
-  private static final String INSERT_SCOPED = INSERT_FROM.formatted(CLAIMS, SCOPES, NO_PARENTS);
+  private static final String INSERT_WITH_EXTRAS =
+      INSERT_FROM.formatted(CLAIMS, EXTRAS, NO_PARENTS);
 
   private static final String INSERT_WITH_STEPS =
-      INSERT_FROM.formatted(CLAIMS, SCOPES, PARENTS + "WHERE " + PARENT_STANDS);
+      INSERT_FROM.formatted(CLAIMS, EXTRAS, PARENTS + "WHERE " + PARENT_STANDS);
 
   private static final String INSERT_VALUES =
       """
       INSERT INTO ${schema}.operation (
         state, claim_time, lease_millis, key_hash, caller, method,
         owner_instance, owner_call, owner_sending, effect, trace_id, deadline, retention_millis,
-        request_digest, alternate_digest, lenient_digest, scope)
+        request_digest, alternate_digest, lenient_digest, scope, labels)
       VALUES %s
       ON CONFLICT (key_hash, caller, method) DO NOTHING
       RETURNING owner_instance, owner_call, owner_sending
@@ -100,10 +106,11 @@ final class ClaimStatements {
         ?, nullif(?::bytea, ''), nullif(?::bytea, ''), %s)
       """;
 
-  private static final String ROW = ROW_WITH.formatted("NULL");
-  private static final String SCOPED_ROW = ROW_WITH.formatted("nullif(?::bytea, '')");
+  private static final String ROW = ROW_WITH.formatted("NULL, NULL");
+  private static final String ROW_WITH_EXTRAS =
+      ROW_WITH.formatted("nullif(?::bytea, ''), nullif(?, '')");
   private static final String INSERT_ONE = INSERT_VALUES.formatted(ROW);
-  private static final String INSERT_ONE_SCOPED = INSERT_VALUES.formatted(SCOPED_ROW);
+  private static final String INSERT_ONE_WITH_EXTRAS = INSERT_VALUES.formatted(ROW_WITH_EXTRAS);
 
   /**
    * The first claim binds the key to its request and scope, so those stay. There are two
@@ -124,10 +131,11 @@ final class ClaimStatements {
         owner_ended = false, effect = c.effect, trace_id = nullif(c.trace_id, ''),
         complete_time = NULL, expire_time = NULL, outcome_reference = NULL, cause = NULL,
         actor = NULL, reconcile_time = NULL, reconcile_count = NULL,
+        completion = NULL, labels = nullif(c.labels, ''),
         scope = coalesce(o.scope, nullif(c.scope, '')),
         request_digest = CASE WHEN c.parent_method = '' THEN o.request_digest ELSE c.digest END
       FROM %s
-        unnest(?::bytea[]) AS digest, unnest(?::bytea[]) AS scope,
+        unnest(?::bytea[]) AS digest, %s,
         unnest(?::bigint[]) AS read_instance, unnest(?::bigint[]) AS read_call,
         unnest(?::integer[]) AS read_sending, %s
       WHERE o.key_hash = ANY (ARRAY[c.key_hash]) AND o.caller = c.caller AND o.method = c.method
@@ -136,7 +144,7 @@ final class ClaimStatements {
         AND o.owner_sending = c.read_sending AND %s
       RETURNING o.owner_instance, o.owner_call, o.owner_sending
       """
-          .formatted(CLAIMS, PARENTS, PARENT_STANDS);
+          .formatted(CLAIMS, EXTRAS, PARENTS, PARENT_STANDS);
 
   private static final Claim.Parent NO_PARENT = new Claim.Parent("", new Token(0, 0, 0));
 
@@ -148,17 +156,17 @@ final class ClaimStatements {
     this.settings = settings;
   }
 
-  TransactionResult<List<Boolean>> insert(List<Claim> claims) {
+  TransactionResult<List<Boolean>> insert(Lane lane, List<Claim> claims) {
     boolean flush = needFlush(claims);
     List<List<Claim>> groups = database.dialect().divide(claims, claim -> claim.parent() != null);
-    return send(claims, groups.stream().map(group -> insertion(group, flush)).toList());
+    return send(lane, claims, groups.stream().map(group -> insertion(group, flush)).toList());
   }
 
-  TransactionResult<List<Boolean>> replace(List<Claim> claims) {
+  TransactionResult<List<Boolean>> replace(Lane lane, List<Claim> claims) {
     boolean flush = needFlush(claims);
     // The statement has the lock on a parent in it, whether or not the claim has a parent.
     List<List<Claim>> groups = database.dialect().divide(claims, claim -> true);
-    return send(claims, groups.stream().map(group -> replacement(group, flush)).toList());
+    return send(lane, claims, groups.stream().map(group -> replacement(group, flush)).toList());
   }
 
   /**
@@ -171,37 +179,40 @@ final class ClaimStatements {
 
   private KeyedStatement insertion(List<Claim> claims, boolean flush) {
     boolean hasSteps = claims.stream().anyMatch(claim -> claim.parent() != null);
-    boolean scoped = claims.stream().anyMatch(claim -> claim.digest().scope() != null);
+    boolean hasExtras =
+        claims.stream()
+            .anyMatch(
+                claim -> claim.digest().scope() != null || !claim.labels().equals(Labels.NONE));
     if (!hasSteps && database.dialect().prefersValues(claims.size())) {
-      String sql = insertValues(claims.size(), scoped);
+      String sql = insertValues(claims.size(), hasExtras);
       List<Object> values = new ArrayList<>();
-      claims.forEach(claim -> addRow(claim, scoped, values));
+      claims.forEach(claim -> addRow(claim, hasExtras, values));
       return statement(new Query("claim", flush, false, sql), claims, values);
     }
     List<Object> parameters = shared(claims);
     parameters.add(digests(claims));
     parameters.add(Columns.bytes(claims, claim -> Columns.orNone(claim.digest().alternate())));
     parameters.add(Columns.bytes(claims, claim -> Columns.orNone(claim.digest().lenient())));
-    if (!hasSteps && !scoped) {
+    if (!hasSteps && !hasExtras) {
       return statement(new Query("claim", flush, INSERT), claims, parameters);
     }
-    parameters.add(scopes(claims));
+    addExtras(claims, parameters);
     if (!hasSteps) {
-      return statement(new Query("claim", flush, INSERT_SCOPED), claims, parameters);
+      return statement(new Query("claim", flush, INSERT_WITH_EXTRAS), claims, parameters);
     }
     addParents(claims, parameters);
     return statement(new Query("claim", flush, INSERT_WITH_STEPS), claims, parameters);
   }
 
-  private static String insertValues(int rows, boolean scoped) {
+  private static String insertValues(int rows, boolean withExtras) {
     if (rows == 1) {
-      return scoped ? INSERT_ONE_SCOPED : INSERT_ONE;
+      return withExtras ? INSERT_ONE_WITH_EXTRAS : INSERT_ONE;
     }
     return INSERT_VALUES.formatted(
-        String.join(",", Collections.nCopies(rows, scoped ? SCOPED_ROW : ROW)));
+        String.join(",", Collections.nCopies(rows, withExtras ? ROW_WITH_EXTRAS : ROW)));
   }
 
-  private void addRow(Claim claim, boolean withScope, List<Object> values) {
+  private void addRow(Claim claim, boolean withExtras, List<Object> values) {
     Identity identity = claim.identity();
     Collections.addAll(
         values,
@@ -219,15 +230,15 @@ final class ClaimStatements {
         claim.digest().primary().bytes(),
         Columns.orNone(claim.digest().alternate()),
         Columns.orNone(claim.digest().lenient()));
-    if (withScope) {
-      values.add(Columns.orNone(claim.digest().scope()));
+    if (withExtras) {
+      Collections.addAll(values, Columns.orNone(claim.digest().scope()), claim.labels().encode());
     }
   }
 
   private KeyedStatement replacement(List<Claim> claims, boolean flush) {
     List<Object> parameters = shared(claims);
     parameters.add(digests(claims));
-    parameters.add(scopes(claims));
+    addExtras(claims, parameters);
     parameters.addAll(Columns.tokens(claims, claim -> Objects.requireNonNull(claim.replaces())));
     addParents(claims, parameters);
     return statement(new Query("claim", flush, REPLACE), claims, parameters);
@@ -249,8 +260,9 @@ final class ClaimStatements {
     return Columns.bytes(claims, claim -> claim.digest().primary().bytes());
   }
 
-  private static byte[][] scopes(List<Claim> claims) {
-    return Columns.bytes(claims, claim -> Columns.orNone(claim.digest().scope()));
+  private static void addExtras(List<Claim> claims, List<Object> parameters) {
+    parameters.add(Columns.bytes(claims, claim -> Columns.orNone(claim.digest().scope())));
+    parameters.add(Columns.texts(claims, claim -> claim.labels().encode()));
   }
 
   private static void addParents(List<Claim> claims, List<Object> parameters) {
@@ -268,9 +280,9 @@ final class ClaimStatements {
   }
 
   private TransactionResult<List<Boolean>> send(
-      List<Claim> claims, List<KeyedStatement> statements) {
+      Lane lane, List<Claim> claims, List<KeyedStatement> statements) {
     return database
-        .run(statements, Columns::token)
+        .run(lane, statements, Columns::token)
         .map(
             returned -> {
               Set<Token> winners = new HashSet<>(returned);

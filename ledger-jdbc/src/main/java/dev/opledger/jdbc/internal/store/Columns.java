@@ -3,6 +3,7 @@ package dev.opledger.jdbc.internal.store;
 import dev.opledger.Effect;
 import dev.opledger.internal.model.Hash;
 import dev.opledger.internal.model.Identity;
+import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.Operation;
 import dev.opledger.internal.model.Outcome;
 import dev.opledger.internal.model.State;
@@ -17,6 +18,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.Function;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /** Turns the engine's values into parameters, and rows back into values. */
@@ -33,7 +35,7 @@ final class Columns {
       CASE WHEN o.state = 'COMPLETION_UNKNOWN' AND NOT o.owner_ended
         AND o.deadline + o.lease_millis * interval '1 millisecond' > now()
         THEN o.deadline + o.lease_millis * interval '1 millisecond' END AS may_act_until,
-      o.parent_method, o.redact_time IS NOT NULL AS redacted, (%s) IS TRUE AS unfinished
+      o.labels, o.parent_method, o.redact_time IS NOT NULL AS redacted, (%s) IS TRUE AS unfinished
       """
           .formatted(UNFINISHED);
 
@@ -64,6 +66,7 @@ final class Columns {
         parent != null || unfinished ? null : time(row, "expire_time"),
         text(row, "outcome_reference"),
         text(row, "trace_id"),
+        Labels.decode(text(row, "labels")),
         text(row, "cause"),
         text(row, "actor"),
         time(row, "may_act_until"),
@@ -165,6 +168,14 @@ final class Columns {
 
   static <T> byte[][] bytes(List<T> items, Function<T, byte[]> column) {
     return items.stream().map(column).toArray(byte[][]::new);
+  }
+
+  static <T> boolean[] flags(List<T> items, Predicate<T> column) {
+    boolean[] flags = new boolean[items.size()];
+    for (int i = 0; i < flags.length; i++) {
+      flags[i] = column.test(items.get(i));
+    }
+    return flags;
   }
 
   static <T> String[] texts(List<T> items, Function<T, String> column) {

@@ -18,6 +18,7 @@ import java.util.List;
 import java.util.Objects;
 import java.util.StringJoiner;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** Lists operations for operators, through whichever index the filter makes narrowest. */
@@ -39,6 +40,7 @@ final class ListStatement {
           AND (?::bytea = '' OR ?::bytea =
             substring(sha256(key_hash || caller || convert_to(parent_method, 'UTF8')) FOR 16))
           AND (NOT ? OR %3$s)
+          AND string_to_array(coalesce(labels, ''), chr(10)) @> string_to_array(?::text, chr(10))
           AND state = '%4$s' AND claim_time >= ? AND claim_time < ?
           AND (claim_time, key_hash, caller, method) < (?, ?::bytea, ?::bytea, ?::text)) IS TRUE
       """;
@@ -93,6 +95,7 @@ final class ListStatement {
         parentHash,
         parentHash,
         filter.unfinished(),
+        filter.labels().encode(),
         start,
         end,
         last,
@@ -106,7 +109,9 @@ final class ListStatement {
       all.addAll(parameters);
     }
     all.add(limit);
-    return database.runInBackground(query, Columns::operation, all.toArray());
+    Supplier<List<Operation>> page =
+        () -> database.runInBackground(query, Columns::operation, all.toArray());
+    return key != null || parent != null ? page.get() : database.search(page);
   }
 
   private static List<State> states(Filter filter) {

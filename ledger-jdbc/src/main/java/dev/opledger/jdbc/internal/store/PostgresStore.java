@@ -1,7 +1,6 @@
 package dev.opledger.jdbc.internal.store;
 
 import com.zaxxer.hikari.HikariPoolMXBean;
-import dev.opledger.internal.concurrent.Threads;
 import dev.opledger.internal.concurrent.Workers;
 import dev.opledger.internal.model.Claim;
 import dev.opledger.internal.model.Identity;
@@ -27,9 +26,6 @@ import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.ScheduledThreadPoolExecutor;
-import java.util.concurrent.ThreadPoolExecutor.DiscardPolicy;
 import java.util.function.Function;
 import java.util.function.LongSupplier;
 import javax.sql.DataSource;
@@ -43,7 +39,7 @@ public final class PostgresStore implements Store, AutoCloseable {
   private final Committer committer;
   private final @Nullable TransactionalDataSource transactions;
   private final TransitionStatements transitionStatements;
-  private final ExecutorService side;
+  private final SideThread side = new SideThread();
   private final Batcher<Claim, Boolean> inserts;
   private final Batcher<Claim, Boolean> replacements;
   private final Batcher<Identity, Found> reads;
@@ -79,21 +75,16 @@ public final class PostgresStore implements Store, AutoCloseable {
                 committer,
                 timeout,
                 this::metrics);
-    this.side = new ScheduledThreadPoolExecutor(1, Threads.named("side"), new DiscardPolicy());
+    Batcher.Shared shared = new Batcher.Shared(workers, side, timeout);
     ClaimStatements claims = new ClaimStatements(database, settings);
     this.transitionStatements = new TransitionStatements(database, instance);
-    this.inserts = new Batcher<>(Claim::identity, claim -> 0, claims::insert, workers, side);
-    this.replacements = new Batcher<>(Claim::identity, claim -> 0, claims::replace, workers, side);
+    this.inserts = new Batcher<>(Claim::identity, claim -> 0, claims::insert, shared);
+    this.replacements = new Batcher<>(Claim::identity, claim -> 0, claims::replace, shared);
     this.reads =
-        new Batcher<>(
-            Function.identity(), key -> 0, new ReadStatement(database)::read, workers, side);
+        new Batcher<>(Function.identity(), key -> 0, new ReadStatement(database)::read, shared);
     this.transitions =
         new Batcher<>(
-            Transition::identity,
-            PostgresStore::bytesOf,
-            transitionStatements::apply,
-            workers,
-            side);
+            Transition::identity, PostgresStore::bytesOf, transitionStatements::apply, shared);
   }
 
   public Storage storage() {
@@ -163,7 +154,7 @@ public final class PostgresStore implements Store, AutoCloseable {
   @Override
   public void close() {
     List.of(inserts, replacements, reads, transitions).forEach(Batcher::close);
-    side.shutdownNow();
+    side.close();
     database.close();
     committer.close();
   }

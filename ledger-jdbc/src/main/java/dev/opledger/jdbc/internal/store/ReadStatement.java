@@ -7,6 +7,7 @@ import dev.opledger.internal.model.State;
 import dev.opledger.internal.store.TransactionResult;
 import dev.opledger.jdbc.internal.connection.Database;
 import dev.opledger.jdbc.internal.connection.Database.Query;
+import dev.opledger.jdbc.internal.connection.Lane;
 import java.sql.Array;
 import java.sql.ResultSet;
 import java.sql.SQLException;
@@ -41,7 +42,7 @@ final class ReadStatement {
           SELECT k.position, o.state, o.owner_instance, o.owner_call, o.owner_sending,
             o.request_digest, o.alternate_digest, o.lenient_digest, o.scope,
             o.outcome IS NOT NULL AS settled,
-            o.attempt, o.actor IS NULL AS by_owner,
+            o.attempt, o.actor IS NULL AS by_owner, o.completion = 'EMPTY' AS empty_completion,
             CASE WHEN o.attempt > 1 AND o.state = 'IN_PROGRESS' THEN (
               SELECT array_agg(ARRAY[s.method, s.state::text]) FROM ${schema}.operation s
               WHERE ${among s} AND s.key_hash = o.key_hash AND s.caller = o.caller
@@ -74,11 +75,12 @@ final class ReadStatement {
     this.database = database;
   }
 
-  TransactionResult<List<Found>> read(List<Identity> keys) {
+  TransactionResult<List<Found>> read(Lane lane, List<Identity> keys) {
     List<Object> parameters = new ArrayList<>(Columns.identities(keys, Function.identity()));
     parameters.add(keys.size());
     TransactionResult<List<Placed>> result =
         database.run(
+            lane,
             List.of(Columns.about(READ, keys, Function.identity(), parameters)),
             ReadStatement::placed);
     if (result.cause() instanceof RuntimeException unreadableRow) {
@@ -109,6 +111,7 @@ final class ReadStatement {
             digest,
             Columns.outcome(result),
             result.getBoolean("by_owner"),
+            result.getBoolean("empty_completion"),
             steps(result.getArray("steps")));
     boolean deferred = result.getBoolean("settled") && row.outcome() == null;
     return new Placed(result.getInt("position") - 1, new Found(row, deferred));

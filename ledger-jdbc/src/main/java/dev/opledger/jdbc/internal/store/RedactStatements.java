@@ -14,7 +14,9 @@ import java.util.List;
 import java.util.Locale;
 import java.util.function.BooleanSupplier;
 
-/** Erases what handlers left in settled operations, in batches that each commit by themselves. */
+/**
+ * Erases what handlers and requests left in operations, in batches that each commit by themselves.
+ */
 final class RedactStatements {
   private static final int KEYS_PER_BATCH = 100;
 
@@ -47,6 +49,10 @@ final class RedactStatements {
    * released step is redacted too, and again if its owner's late result arrives. The history's
    * trigger runs last, so the redaction's own event keeps its text. The marker makes a repeat, too,
    * wait for the standbys.
+   *
+   * <p>Any other row loses what no retry or finding needs: its labels, and the upstream's words
+   * that follow the ledger's in its cause. One that is running or has an outcome keeps its cause
+   * and its actor.
    */
   private static final Query REDACT =
       new Query(
@@ -66,7 +72,7 @@ final class RedactStatements {
           redacted AS (
             UPDATE ${schema}.operation o
             SET outcome = substring(outcome FOR 2) || ?::bytea, outcome_reference = NULL,
-              cause = ?, actor = ?, redact_time = now()
+              labels = NULL, cause = ?, actor = ?, redact_time = now()
             FROM target t
             WHERE ${among o} AND o.key_hash = ANY (ARRAY[t.key_hash]) AND o.caller = t.caller
               AND o.method = t.method AND t.settled
@@ -76,12 +82,30 @@ final class RedactStatements {
           history AS (
             UPDATE ${schema}.event e SET detail = '(redacted)' FROM redacted r
             WHERE ${among e} AND e.key_hash = ANY (ARRAY[r.key_hash]) AND e.caller = r.caller
-              AND e.method = r.method)
-          SELECT (SELECT count(*) FROM redacted), (SELECT count(*) FROM target WHERE NOT settled);
+              AND e.method = r.method),
+          unsettled AS (
+            UPDATE ${schema}.operation o
+            SET labels = NULL,
+              cause = CASE WHEN o.outcome IS NOT NULL THEN o.cause
+                ELSE regexp_replace(o.cause, ?::text, '\\1') || ' (' || ?::text || ')' END,
+              actor = CASE WHEN o.outcome IS NULL AND o.cause IS NOT NULL THEN ?::text ELSE o.actor END
+            FROM target t
+            WHERE ${among o} AND o.key_hash = ANY (ARRAY[t.key_hash]) AND o.caller = t.caller
+              AND o.method = t.method AND NOT t.settled
+              AND (o.labels IS NOT NULL OR o.outcome IS NULL AND o.cause ~ ?::text) IS TRUE),
+          unsettled_history AS (
+            UPDATE ${schema}.event e SET detail = regexp_replace(detail, ?::text, '\\1') FROM target t
+            WHERE ${among e} AND e.key_hash = ANY (ARRAY[t.key_hash]) AND e.caller = t.caller
+              AND e.method = t.method AND NOT t.settled AND e.detail ~ ?::text)
+          SELECT (SELECT count(*) FROM target), (SELECT count(*) FROM redacted),
+            (SELECT count(*) FROM target WHERE NOT settled);
           INSERT INTO ${schema}.flush_marker (slot)
           SELECT pg_backend_pid() % 4096 WHERE current_setting('synchronous_standby_names') <> ''
           ON CONFLICT (slot) DO UPDATE SET slot = excluded.slot
           """);
+
+  /** A cause that ends with an upstream's words. The group is the ledger's own part. */
+  private static final String WITH_UPSTREAMS_WORDS = "^(the handler ended with [^:(]*): .*";
 
   /** What follows the format and the code in a redacted outcome. */
   private static final byte[] BLANK = blank();
@@ -112,18 +136,18 @@ final class RedactStatements {
             .findFirst()
             .map(sample -> sample.multiply(BigInteger.valueOf(SAMPLES_PER_SLICE)).max(MIN_SLICE))
             .orElse(LAST_HASH);
-    Redacted total = new Redacted(0, 0);
+    Redacted total = Redacted.NOTHING;
     BigInteger from = BigInteger.ZERO;
     while (from.compareTo(LAST_HASH) <= 0) {
       if (cancelled.getAsBoolean()) {
         throw new LedgerException("the redaction was cancelled before it was complete", null);
       }
       BigInteger to = from.add(slice).min(LAST_HASH);
+      Object[] range = {hash(from), hash(to), caller.bytes(), KEYS_PER_BATCH};
       List<byte[]> keys =
-          database.runInBackground(
-              KEYS, row -> row.getBytes(1), hash(from), hash(to), caller.bytes(), KEYS_PER_BATCH);
+          database.search(() -> database.runInBackground(KEYS, row -> row.getBytes(1), range));
       if (!keys.isEmpty()) {
-        total = total.plus(send(keys, caller, "", reason, actor));
+        total = total.plus(database.search(() -> send(keys, caller, "", reason, actor)));
       }
       BigInteger reached =
           keys.size() < KEYS_PER_BATCH ? to : new BigInteger(1, keys.get(keys.size() - 1));
@@ -142,15 +166,21 @@ final class RedactStatements {
             BLANK,
             "redacted: " + reason,
             actor,
-            BLANK);
+            BLANK,
+            WITH_UPSTREAMS_WORDS,
+            "redacted: " + reason,
+            actor,
+            WITH_UPSTREAMS_WORDS,
+            WITH_UPSTREAMS_WORDS,
+            WITH_UPSTREAMS_WORDS);
     return database
         .runOnShards(
             REDACT,
             () -> keys,
             shards -> parameters,
-            row -> new Redacted(row.getLong(1), row.getLong(2)))
+            row -> new Redacted(row.getLong(1), row.getLong(2), row.getLong(3)))
         .stream()
-        .reduce(new Redacted(0, 0), Redacted::plus);
+        .reduce(Redacted.NOTHING, Redacted::plus);
   }
 
   private static byte[] hash(BigInteger number) {

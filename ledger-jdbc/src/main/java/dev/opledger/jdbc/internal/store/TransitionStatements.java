@@ -7,6 +7,7 @@ import dev.opledger.internal.store.Store.Match;
 import dev.opledger.internal.store.TransactionResult;
 import dev.opledger.jdbc.internal.connection.Database;
 import dev.opledger.jdbc.internal.connection.Database.Query;
+import dev.opledger.jdbc.internal.connection.Lane;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -33,19 +34,22 @@ final class TransitionStatements {
                 WHEN o.state = 'RELEASED' THEN 'the owner''s late success' END),
             effect = CASE WHEN t.state = 'COMPLETION_UNKNOWN' THEN 'EXTERNAL' ELSE o.effect END,
             owner_ended = t.ended, actor = NULL,
+            completion = coalesce(o.completion, CASE WHEN t.state = 'COMMITTED' THEN 'NONE' END),
             complete_time = CASE WHEN t.state <> 'COMPLETION_UNKNOWN' THEN t.now END,
             expire_time = CASE WHEN t.state <> 'COMPLETION_UNKNOWN' THEN %s END
           FROM (
             SELECT unnest(?::bytea[]), unnest(?::bytea[]), unnest(?::text[]),
               unnest(?::bigint[]), unnest(?::bigint[]), unnest(?::integer[]),
               unnest(?::text[]::${schema}.state[]), unnest(?::bytea[]), unnest(?::text[]),
-              unnest(?::text[]), unnest(?::boolean[]), generate_series(1, ?), now())
+              unnest(?::text[]), unnest(?::boolean[]), unnest(?::boolean[]),
+              generate_series(1, ?), now())
             AS t(key_hash, caller, method, instance, call, sending,
-              state, outcome, reference, cause, ended, position, now)
+              state, outcome, reference, cause, ended, after_empty, position, now)
           WHERE o.key_hash = ANY (ARRAY[t.key_hash]) AND o.caller = t.caller AND o.method = t.method
             AND ${among o} AND o.owner_instance = t.instance AND o.owner_call = t.call
             AND o.owner_sending = t.sending
             AND CASE
+              WHEN o.completion = 'EMPTY' AND NOT t.after_empty THEN false
               WHEN o.state = 'IN_PROGRESS' THEN true
               WHEN o.state = 'COMPLETION_UNKNOWN' THEN
                 t.ended AND (t.state <> 'COMPLETION_UNKNOWN' OR NOT o.owner_ended)
@@ -78,11 +82,7 @@ final class TransitionStatements {
     this.instance = instance;
   }
 
-  TransactionResult<List<Match>> apply(List<Transition> transitions) {
-    boolean[] ended = new boolean[transitions.size()];
-    for (int i = 0; i < ended.length; i++) {
-      ended[i] = transitions.get(i).ownerEnded();
-    }
+  TransactionResult<List<Match>> apply(Lane lane, List<Transition> transitions) {
     List<Object> parameters = new ArrayList<>();
     parameters.addAll(Columns.identities(transitions, Transition::identity));
     parameters.addAll(Columns.tokens(transitions, Transition::token));
@@ -90,15 +90,18 @@ final class TransitionStatements {
     parameters.add(Columns.bytes(transitions, transition -> Columns.orNone(transition.outcome())));
     parameters.add(Columns.texts(transitions, Transition::reference));
     parameters.add(Columns.texts(transitions, Transition::storedCause));
-    parameters.add(ended);
-    parameters.add(ended.length);
+    parameters.add(Columns.flags(transitions, Transition::ownerEnded));
+    parameters.add(Columns.flags(transitions, Transition::afterEmptyCompletion));
+    parameters.add(transitions.size());
     return database
         .run(
+            lane,
             List.of(Columns.about(APPLY, transitions, Transition::identity, parameters)),
             row -> Map.entry(row.getInt(1) - 1, Match.valueOf(row.getString(2))))
         .map(
             changed -> {
-              List<Match> all = new ArrayList<>(Collections.nCopies(ended.length, Match.NONE));
+              List<Match> all =
+                  new ArrayList<>(Collections.nCopies(transitions.size(), Match.NONE));
               changed.forEach(one -> all.set(one.getKey(), one.getValue()));
               return all;
             });

@@ -36,7 +36,8 @@ final class Till implements AutoCloseable {
   Till(TestDatabase database, DataSource pool, Consumer<PostgresLedger.Builder> settings) {
     this.database = database;
     database.execute("CREATE TABLE IF NOT EXISTS debit (memo text)");
-    PostgresLedger.Builder builder = PostgresLedger.builder(database.url()).transactions(pool);
+    PostgresLedger.Builder builder =
+        PostgresLedger.builder(database.url()).transactions(pool).pauseAfter(0);
     settings.accept(builder);
     ledger = builder.start();
   }

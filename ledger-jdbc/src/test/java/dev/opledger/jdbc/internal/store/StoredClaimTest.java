@@ -10,6 +10,7 @@ import dev.opledger.internal.Engine;
 import dev.opledger.internal.model.Claim;
 import dev.opledger.internal.model.Hash;
 import dev.opledger.internal.model.Identity;
+import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.Outcome;
 import dev.opledger.internal.model.RequestDigest;
 import dev.opledger.internal.model.Row;
@@ -23,6 +24,7 @@ import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.jdbc.internal.connection.Committer;
 import dev.opledger.jdbc.internal.connection.Database;
 import dev.opledger.jdbc.internal.connection.Failures;
+import dev.opledger.jdbc.internal.connection.Lane;
 import dev.opledger.jdbc.internal.connection.OwnConnections;
 import dev.opledger.jdbc.internal.schema.Schema;
 import java.time.Duration;
@@ -154,7 +156,8 @@ class StoredClaimTest {
 
     Claim ofARunningStep = again(step, digest("1200 EUR", "acme"));
 
-    assertThat(Failures.valueOf(claims.replace(List.of(ofARunningStep)))).containsExactly(false);
+    assertThat(Failures.valueOf(claims.replace(Lane.CALLS, List.of(ofARunningStep))))
+        .containsExactly(false);
     assertThat(read(step).digest()).isEqualTo(step.digest());
   }
 
@@ -214,30 +217,40 @@ class StoredClaimTest {
   }
 
   private static void insertAndReadBack(Claim... batch) {
-    assertThat(Failures.valueOf(claims.insert(List.of(batch)))).containsOnly(true);
+    assertThat(Failures.valueOf(claims.insert(Lane.CALLS, List.of(batch)))).containsOnly(true);
     for (Claim claim : batch) {
       assertThat(read(claim).digest()).isEqualTo(claim.digest());
     }
   }
 
   private static void replace(Claim... batch) {
-    assertThat(Failures.valueOf(claims.replace(List.of(batch)))).containsOnly(true);
+    assertThat(Failures.valueOf(claims.replace(Lane.CALLS, List.of(batch)))).containsOnly(true);
   }
 
   private static void release(Claim... batch) {
     for (Claim claim : batch) {
       apply(
           new Transition(
-              claim.identity(), claim.token(), State.RELEASED, null, "", "failed", "", true));
+              claim.identity(),
+              claim.token(),
+              State.RELEASED,
+              null,
+              "",
+              "failed",
+              "",
+              true,
+              false));
     }
   }
 
   private static Transition settle(Claim claim, State state, Outcome outcome) {
-    return new Transition(claim.identity(), claim.token(), state, outcome, "", "", "", true);
+    return new Transition(claim.identity(), claim.token(), state, outcome, "", "", "", true, false);
   }
 
   private static void apply(Transition write) {
-    assertThat(Failures.valueOf(new TransitionStatements(database, 1).apply(List.of(write))))
+    assertThat(
+            Failures.valueOf(
+                new TransitionStatements(database, 1).apply(Lane.CALLS, List.of(write))))
         .containsExactly(Match.EXPECTED);
   }
 
@@ -254,7 +267,7 @@ class StoredClaimTest {
   }
 
   private static Row read(Claim claim) {
-    return Failures.valueOf(new ReadStatement(database).read(List.of(claim.identity())))
+    return Failures.valueOf(new ReadStatement(database).read(Lane.CALLS, List.of(claim.identity())))
         .get(0)
         .row();
   }
@@ -284,6 +297,7 @@ class StoredClaimTest {
         new Token(1, CALLS.incrementAndGet(), 1),
         parent == null ? Effect.TRANSACTIONAL : Effect.EXTERNAL,
         digest,
+        Labels.NONE,
         "",
         MINUTE,
         Duration.ofHours(1),

@@ -178,6 +178,9 @@ public final class ServiceProtector implements SmartInitializingSingleton {
     if (settings.ignoreFields().length > 0) {
       builder.ignoreFields((MethodDescriptor<? extends Message, ?>) rpc, settings.ignoreFields());
     }
+    if (settings.labelFields().length > 0) {
+      builder.labelFields((MethodDescriptor<? extends Message, ?>) rpc, settings.labelFields());
+    }
     if (!settings.timeout().isEmpty()) {
       builder.timeout(rpc, duration("timeout", settings.timeout()));
     }

@@ -1,0 +1,106 @@
+package dev.opledger.internal.gate;
+
+/**
+ * Counts one method's running attempts, and limits them after an overload. Its user provides the
+ * locking.
+ *
+ * <p>An overload replaces the count with a new one whose limit is 2. The attempts that were running
+ * stay with the old one: most are lost already, and they must neither hold up new ones nor report
+ * the same overload again. The limit then moves by one with each definite ending, so it can double
+ * in each round of attempts. It settles where an attempt takes halfway between the quickest time
+ * seen and its timeout.
+ */
+final class ConcurrencyLimit {
+  private static final int NONE = Integer.MAX_VALUE;
+  private static final int LOWEST = 2;
+
+  /** Fewer attempts than this are too few to blame for each other's timeouts. */
+  private static final int SMALLEST_OVERLOAD = 8;
+
+  /**
+   * How things stood when an attempt started.
+   *
+   * @param running includes that attempt
+   * @param finished how many attempts had ended definitely
+   */
+  record Start(int running, long finished, long nanos, long timeoutNanos) {}
+
+  private int limit;
+  private int running;
+  private long finished;
+  private long quickestNanos = Long.MAX_VALUE;
+  private long lastNeededNanos;
+
+  private ConcurrencyLimit(int limit, long nowNanos) {
+    this.limit = limit;
+    this.lastNeededNanos = nowNanos;
+  }
+
+  static ConcurrencyLimit none() {
+    return new ConcurrencyLimit(NONE, 0);
+  }
+
+  static ConcurrencyLimit afterOverload(long nowNanos) {
+    return new ConcurrencyLimit(LOWEST, nowNanos);
+  }
+
+  boolean isFull() {
+    return running >= limit;
+  }
+
+  /** A call of the method has been turned away. */
+  void markNeeded(long nowNanos) {
+    lastNeededNanos = nowNanos;
+  }
+
+  /** Drops the limit once it has not been needed for a whole timeout. True if it did so now. */
+  boolean liftIfUnneeded(long nowNanos, long timeoutNanos) {
+    boolean unneeded = isLimited() && running < limit && nowNanos - lastNeededNanos > timeoutNanos;
+    if (unneeded) {
+      limit = NONE;
+    }
+    return unneeded;
+  }
+
+  boolean isLimited() {
+    return limit != NONE;
+  }
+
+  boolean holdsNothing() {
+    return running == 0 && !isLimited();
+  }
+
+  Start start(long nowNanos, long timeoutNanos) {
+    return new Start(++running, finished, nowNanos, timeoutNanos);
+  }
+
+  void leave() {
+    running--;
+  }
+
+  /** Learns from an attempt that has ended definitely. */
+  void finish(Start start, long nowNanos) {
+    finished++;
+    if (!isLimited()) {
+      return;
+    }
+    long tookNanos = Math.max(1, nowNanos - start.nanos());
+    quickestNanos = Math.min(quickestNanos, tookNanos);
+    double targetNanos = (quickestNanos + start.timeoutNanos()) / 2.0;
+    // At worst, an attempt's time grows in proportion to the number that run beside it.
+    double bearable = start.running() * Math.min(2, targetNanos / tookNanos) + 1;
+    if (bearable > limit) {
+      limit++;
+    } else if (tookNanos > targetNanos && limit > LOWEST) {
+      limit--;
+    }
+  }
+
+  /**
+   * Whether an attempt that has timed out was still behind those that ran before it. One that hung
+   * by itself has seen all of them finish, and more.
+   */
+  boolean wasOverloaded(Start start) {
+    return start.running() >= SMALLEST_OVERLOAD && finished - start.finished() < start.running();
+  }
+}

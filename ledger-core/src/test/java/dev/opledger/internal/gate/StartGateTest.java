@@ -1,0 +1,248 @@
+package dev.opledger.internal.gate;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import dev.opledger.Reason;
+import dev.opledger.internal.gate.StartGate.Ticket;
+import dev.opledger.internal.model.Identity;
+import dev.opledger.internal.report.Metrics;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.List;
+import java.util.PriorityQueue;
+import java.util.SplittableRandom;
+import java.util.concurrent.TimeUnit;
+import java.util.function.LongUnaryOperator;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** The gate under a clock that the test moves, in milliseconds. */
+class StartGateTest {
+  private static final String PAY = "a.B/Pay";
+  private static final Duration TIMEOUT = Duration.ofSeconds(6);
+
+  private long now;
+  private StartGate gate = gate(10);
+
+  @Test
+  void runOfOneCallerPausesOnlyThatCallerAndMethod() {
+    for (int i = 0; i < 10; i++) {
+      end("ann", Lesson.UNKNOWN);
+      end("ben", Lesson.DEFINITE);
+    }
+
+    assertThat(refusal("ann")).isEqualTo(Reason.NOT_APPLIED);
+    assertThat(refusal("ben")).isNull();
+    assertThat(gate.refusal(Identity.of("k", "ann", "a.B/Other"))).isNull();
+    assertThat(gate.paused()).isOne();
+  }
+
+  @Test
+  void loneCallersRunDoesNotPauseTheMethod() {
+    endTimes(10, "ann", Lesson.UNKNOWN);
+
+    assertThat(refusal("ben")).isNull();
+  }
+
+  @Test
+  void runThatSpansCallersPausesTheMethodUntilADefiniteEnding() {
+    endTimes(9, "ann", Lesson.UNKNOWN);
+    end("ben", Lesson.TIMED_OUT);
+    assertThat(refusal("cy")).isEqualTo(Reason.NOT_APPLIED);
+
+    now += 1000;
+    Ticket trial = enter("cy");
+    assertThat(refusal("cy")).as("beside the trial").isEqualTo(Reason.NOT_APPLIED);
+    trial.end(Lesson.DEFINITE);
+
+    assertThat(refusal("ann")).isNull();
+    assertThat(gate.paused()).isZero();
+  }
+
+  @Test
+  void definiteEndingBreaksARunAndOtherNewsDoesNot() {
+    endTimes(9, "ann", Lesson.UNKNOWN);
+    end("ann", Lesson.DEFINITE);
+    endTimes(9, "ann", Lesson.UNKNOWN);
+    endTimes(20, "ann", Lesson.NOTHING);
+    endTimes(20, "ann", Lesson.NEVER_STARTED);
+    assertThat(refusal("ann")).isNull();
+
+    end("ann", Lesson.UNKNOWN);
+    assertThat(refusal("ann")).isEqualTo(Reason.NOT_APPLIED);
+  }
+
+  @Test
+  void lateResultEndsAPause() {
+    endTimes(9, "ann", Lesson.UNKNOWN);
+    Ticket late = enter("ann");
+    late.end(Lesson.TIMED_OUT);
+    assertThat(refusal("ann")).isNotNull();
+
+    late.end(Lesson.DEFINITE);
+    assertThat(refusal("ann")).isNull();
+  }
+
+  @Test
+  void trialsThatHangGrowRareButStayUnderThirtySecondsApart() {
+    endTimes(10, "ann", Lesson.UNKNOWN);
+    List<Long> trials = new ArrayList<>();
+    for (; now <= 120_000; now += 100) {
+      if (gate.enter(identity("ann"), TIMEOUT).refusal() == null) {
+        trials.add(now / 1000);
+      }
+    }
+
+    assertThat(trials).containsExactly(1L, 3L, 7L, 15L, 31L, 56L, 81L, 106L);
+  }
+
+  @Test
+  void trialThatNeverLeftCostsNoWait() {
+    endTimes(10, "ann", Lesson.UNKNOWN);
+    now += 1000;
+
+    endTimes(50, "ann", Lesson.NEVER_STARTED);
+
+    assertThat(refusal("ann")).isNull();
+  }
+
+  @Test
+  void pauseOfACallerThatHasGoneStopsBeingReported() {
+    endTimes(10, "ann", Lesson.UNKNOWN);
+    now += Duration.ofMinutes(6).toMillis();
+
+    assertThat(gate.paused()).isZero();
+  }
+
+  @Test
+  void zeroTurnsPausesOff() {
+    gate = gate(0);
+    endTimes(100, "ann", Lesson.UNKNOWN);
+
+    assertThat(refusal("ann")).isNull();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"10, 100, 10", "10, 100, 0", "2, 500, 10", "200, 1000, 10"})
+  void threefoldOverloadOfAQueueStopsTimingOutAndKeepsItBusy(
+      int workers, int millis, int pauseAfter) {
+    gate = gate(pauseAfter);
+    PriorityQueue<Long> freeAt = new PriorityQueue<>(Collections.nCopies(workers, 0L));
+    double capacity = workers * 1000.0 / millis;
+
+    List<Sent> calls =
+        offer(
+            3 * capacity,
+            600_000,
+            start -> {
+              long end = Math.max(start, freeAt.remove()) + millis;
+              freeAt.add(end);
+              return end;
+            });
+
+    long firstTimeout =
+        calls.stream().filter(Sent::timedOut).findFirst().orElseThrow().start()
+            + TIMEOUT.toMillis();
+    List<Sent> later = calls.stream().filter(call -> call.start() > firstTimeout).toList();
+    assertThat(later.stream().filter(Sent::timedOut).count()).isLessThan(10);
+    assertThat((double) later.size()).isGreaterThan(0.9 * 600 * capacity);
+  }
+
+  @Test
+  void callThatHangsNowAndThenLimitsNothing() {
+    SplittableRandom random = new SplittableRandom(1);
+
+    List<Sent> calls =
+        offer(
+            100,
+            60_000,
+            start -> start + (random.nextInt(50) == 0 ? 60_000 : random.nextInt(4000)));
+
+    assertThat(calls).hasSize(6000).anyMatch(Sent::timedOut);
+  }
+
+  @Test
+  void slowMethodGetsAllItsRoomBackAfterAnOutage() {
+    offer(20, 20_000, start -> start + 60_000);
+    offer(20, 300_000, start -> start + 4800);
+
+    assertThat(offer(20, 10_000, start -> start + 4800)).hasSize(200);
+  }
+
+  @Test
+  void limitIsLiftedOnceItIsNotNeeded() {
+    gate = gate(0);
+    Stream.generate(() -> enter("ann"))
+        .limit(20)
+        .toList()
+        .forEach(one -> one.end(Lesson.TIMED_OUT));
+    List<Ticket> admitted = List.of(enter("ann"), enter("ann"));
+    assertThat(refusal("ben")).isEqualTo(Reason.OVERLOADED);
+    admitted.forEach(one -> one.end(Lesson.DEFINITE));
+
+    now += TIMEOUT.toMillis() + 1;
+
+    assertThat(Stream.generate(() -> enter("ann")).limit(500)).hasSize(500);
+  }
+
+  private record Sent(long start, long end, boolean timedOut, Ticket ticket) {}
+
+  private final PriorityQueue<Sent> running =
+      new PriorityQueue<>(Comparator.comparingLong(Sent::end));
+
+  /** Returns the calls that were started. {@code work} gives the end of one from its start. */
+  private List<Sent> offer(double perSecond, long millis, LongUnaryOperator work) {
+    List<Sent> started = new ArrayList<>();
+    long begin = now;
+    for (long offered = 0; now < begin + millis; now++) {
+      while (!running.isEmpty() && running.peek().end() <= now) {
+        Sent call = running.remove();
+        call.ticket().end(call.timedOut() ? Lesson.TIMED_OUT : Lesson.DEFINITE);
+      }
+      for (; offered * 1000.0 / perSecond <= now - begin; offered++) {
+        Ticket ticket = gate.enter(identity("ann"), TIMEOUT);
+        if (ticket.refusal() == null) {
+          long end = work.applyAsLong(now);
+          long deadline = now + TIMEOUT.toMillis();
+          Sent call = new Sent(now, Math.min(end, deadline), end > deadline, ticket);
+          running.add(call);
+          started.add(call);
+        }
+      }
+    }
+    return started;
+  }
+
+  private StartGate gate(int pauseAfter) {
+    return new StartGate(pauseAfter, () -> TimeUnit.MILLISECONDS.toNanos(now), () -> Metrics.NONE);
+  }
+
+  private Ticket enter(String caller) {
+    Ticket ticket = gate.enter(identity(caller), TIMEOUT);
+    assertThat(ticket.refusal()).isNull();
+    return ticket;
+  }
+
+  private void end(String caller, Lesson lesson) {
+    enter(caller).end(lesson);
+  }
+
+  private void endTimes(int times, String caller, Lesson lesson) {
+    for (int i = 0; i < times; i++) {
+      end(caller, lesson);
+    }
+  }
+
+  private Reason refusal(String caller) {
+    var refusal = gate.refusal(identity(caller));
+    return refusal == null ? null : refusal.reason();
+  }
+
+  private static Identity identity(String caller) {
+    return Identity.of("k", caller, PAY);
+  }
+}
