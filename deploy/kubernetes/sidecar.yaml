@@ -25,14 +25,18 @@ spec:
           image: shop:1.0
           restartPolicy: Always
           # Have it listen on 127.0.0.1:9090, so that no client can go round the proxy.
+        # A database sidecar, such as a pooler or a cloud's connector, must outlive the proxy too, or
+        # the last outcomes are lost. Make it a restartable init container, first in this list.
       containers:
         - name: opledger
           image: opledger:0.2.0
           args:
             - serve
             - --upstream=127.0.0.1:9090
-            # Only behind a gateway that authenticates callers and overwrites this header.
+            # Only behind a gateway that authenticates callers and overwrites this header. The
+            # NetworkPolicy below keeps everybody else out.
             - --caller=header:x-user
+            - --policy=/etc/opledger/policy.yaml
             - --timeout=60s
             - --db-timeout=5s
             - --listen=0.0.0.0:50051
@@ -49,8 +53,9 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2
             failureThreshold: 150
+          # All pods share the database. Without it they still serve the calls that have no key.
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: "/readyz?exclude=database", port: metrics}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 3
@@ -76,9 +81,24 @@ spec:
           volumeMounts:
             # Netty unpacks its native libraries here.
             - {name: tmp, mountPath: /tmp}
+            # The whole folder, since a file that is mounted with subPath never changes.
+            - {name: policy, mountPath: /etc/opledger, readOnly: true}
       volumes:
         - name: tmp
           emptyDir: {}
+        - name: policy
+          configMap: {name: shop-policy}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: shop-policy
+data:
+  policy.yaml: |
+    methods:
+      - match: shop.Shop/PlaceOrder
+        require-key: true
+        label-fields: [customer, item]
 ---
 apiVersion: v1
 kind: Service
@@ -88,3 +108,36 @@ spec:
   selector: {app: shop}
   ports:
     - {name: grpc, port: 50051, targetPort: grpc, appProtocol: kubernetes.io/h2c}
+---
+# Whoever reaches the proxy can claim to be any x-user, and read that caller's stored answers. Put
+# your own gateway and Prometheus here. It needs a network plugin that enforces such policies.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: shop
+spec:
+  podSelector:
+    matchLabels: {app: shop}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: gateway}
+          podSelector:
+            matchLabels: {app: gateway}
+      ports:
+        - {port: 50051}
+    - from:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: monitoring}
+      ports:
+        - {port: 9464}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: shop
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: shop}

@@ -38,6 +38,50 @@ tests:
               summary: The upstream answered OK without running opledger.complete.
       - {alertname: OpledgerUncompletedSuccess, eval_time: 25m}
 
+  - name: OpledgerEmptyCompletions
+    interval: 1m
+    input_series:
+      - series: opledger_handler_seconds_count{job="pay", instance="a", method="shop.Shop/PlaceOrder"}
+        values: 0+100x60
+      # One call in two finds nothing to write, then all do, and then one in two again.
+      - series: opledger_empty_completions_total{job="pay", instance="a", effect="transactional", method="shop.Shop/PlaceOrder"}
+        values: 0+50x20 1100+100x19 3050+50x19
+      - series: opledger_handler_seconds_count{job="pay", instance="a", method="pay.Payouts/Send"}
+        values: 0+100x60
+      - series: opledger_empty_completions_total{job="pay", instance="a", effect="external", method="pay.Payouts/Send"}
+        values: 0+100x60
+    alert_rule_test:
+      - {alertname: OpledgerEmptyCompletions, eval_time: 20m}
+      - alertname: OpledgerEmptyCompletions
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pay, method: shop.Shop/PlaceOrder}
+            exp_annotations:
+              summary: A transactional method has little but empty completions, as in autocommit.
+      - {alertname: OpledgerEmptyCompletions, eval_time: 50m}
+
+  - name: OpledgerPaused
+    interval: 1m
+    input_series:
+      - series: opledger_pauses_total{job="pay", instance="a", method=""}
+        values: 0x60
+      # A long pause, and later one that is over between two scrapes.
+      - series: opledger_pauses_total{job="pay", instance="a", method="pay.Payouts/Send"}
+        values: _x10 1x29 2x20
+      - series: opledger_paused{job="pay", instance="a"}
+        values: 0x9 1x14 0x35
+    alert_rule_test:
+      - {alertname: OpledgerPaused, eval_time: 9m}
+      - alertname: OpledgerPaused
+        eval_time: 22m
+        exp_alerts: &paused
+          - exp_labels: {severity: critical, job: pay, instance: a}
+            exp_annotations:
+              summary: A method is paused, or just was, because its attempts ended unknown.
+      - {alertname: OpledgerPaused, eval_time: 30m}
+      - {alertname: OpledgerPaused, eval_time: 41m, exp_alerts: *paused}
+      - {alertname: OpledgerPaused, eval_time: 50m}
+
   - name: OpledgerUnusedTransaction
     interval: 1m
     input_series:
@@ -167,7 +211,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: pay, instance: a}
             exp_annotations:
-              summary: The instance is at its limit of calls or buffered bytes.
+              summary: The instance is at its limit of calls or buffered bytes, or limits a slow method.
       - {alertname: OpledgerOverloaded, eval_time: 20m}
 
   - name: OpledgerKeyReused

@@ -20,6 +20,22 @@ groups:
         annotations:
           summary: The upstream answered OK without running opledger.complete.
 
+      - alert: OpledgerEmptyCompletions
+        expr: >-
+          sum by (namespace, job, method) (increase(opledger_empty_completions_total{effect="transactional"}[10m]))
+          > 0.9 * (sum by (namespace, job, method) (increase(opledger_handler_seconds_count[10m])) >= 5)
+        labels: {severity: critical}
+        annotations:
+          summary: A transactional method has little but empty completions, as in autocommit.
+
+      - alert: OpledgerPaused
+        expr: >-
+          max by (namespace, job, instance) (opledger_paused) > 0
+          or increase(sum by (namespace, job, instance) (opledger_pauses_total)[5m:15s]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A method is paused, or just was, because its attempts ended unknown.
+
       - alert: OpledgerUnusedTransaction
         expr: increase(sum by (namespace, job, instance) (opledger_unused_transactions_total)[10m:15s]) > 0
         labels: {severity: warning}
@@ -70,7 +86,7 @@ groups:
         expr: increase(sum by (namespace, job, instance) (opledger_calls_total{result="overloaded"})[5m:15s]) > 0
         labels: {severity: warning}
         annotations:
-          summary: The instance is at its limit of calls or buffered bytes.
+          summary: The instance is at its limit of calls or buffered bytes, or limits a slow method.
 
       - alert: OpledgerKeyReused
         expr: increase(sum by (namespace, job, instance) (opledger_calls_total{result="key_reused"})[5m:15s]) > 0

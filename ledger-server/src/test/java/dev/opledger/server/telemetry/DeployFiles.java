@@ -1,5 +1,6 @@
 package dev.opledger.server.telemetry;
 
+import com.google.common.collect.Streams;
 import com.google.gson.Gson;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
@@ -23,15 +24,19 @@ final class DeployFiles {
     return Unchecked.get(() -> Files.readString(Manual.ROOT.resolve("deploy").resolve(file)));
   }
 
+  /** The example's one object of a kind. */
+  static JsonObject object(String kind) {
+    Iterable<Object> all =
+        new Load(LoadSettings.builder().build()).loadAllFromString(read("kubernetes/sidecar.yaml"));
+    return Streams.stream(all)
+        .map(one -> new Gson().toJsonTree(one).getAsJsonObject())
+        .filter(one -> one.get("kind").getAsString().equals(kind))
+        .findFirst()
+        .orElseThrow(() -> new AssertionError("the example has no " + kind));
+  }
+
   static JsonObject pod() {
-    Object deployment =
-        new Load(LoadSettings.builder().build())
-            .loadAllFromString(read("kubernetes/sidecar.yaml"))
-            .iterator()
-            .next();
-    return new Gson()
-        .toJsonTree(deployment)
-        .getAsJsonObject()
+    return object("Deployment")
         .getAsJsonObject("spec")
         .getAsJsonObject("template")
         .getAsJsonObject("spec");

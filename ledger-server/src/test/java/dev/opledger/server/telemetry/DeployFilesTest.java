@@ -2,15 +2,22 @@ package dev.opledger.server.telemetry;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import dev.opledger.fixtures.Manual;
 import dev.opledger.fixtures.ServerProcess;
 import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.server.policy.MethodPatterns;
+import dev.opledger.server.policy.Policy;
 import java.io.IOException;
 import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Set;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 @Tag(Slow.TAG)
 class DeployFilesTest {
@@ -41,6 +48,37 @@ class DeployFilesTest {
                 .get("restartPolicy")
                 .getAsString())
         .isEqualTo("Always");
+  }
+
+  @Test
+  void theExampleGuardsItsHeaderAndItsPodsAndMountsAPolicy(@TempDir Path folder)
+      throws IOException {
+    JsonElement pods = DeployFiles.object("Deployment").getAsJsonObject("spec").get("selector");
+    JsonObject network = DeployFiles.object("NetworkPolicy").getAsJsonObject("spec");
+    JsonObject policy = DeployFiles.object("ConfigMap");
+
+    assertThat(network.get("podSelector")).isEqualTo(pods);
+    assertThat(network.getAsJsonArray("ingress"))
+        .isNotEmpty()
+        .allMatch(rule -> rule.getAsJsonObject().has("from"));
+    assertThat(DeployFiles.object("PodDisruptionBudget").getAsJsonObject("spec").get("selector"))
+        .isEqualTo(pods);
+    assertThat(DeployFiles.probePath("readinessProbe")).isEqualTo("/readyz?exclude=database");
+    assertThat(DeployFiles.proxyArguments()).contains("--policy=/etc/opledger/policy.yaml");
+    assertThat(DeployFiles.proxyContainer().get("volumeMounts").toString())
+        .contains("\"/etc/opledger\"");
+    assertThat(DeployFiles.pod().get("volumes").toString())
+        .contains(policy.getAsJsonObject("metadata").get("name").toString());
+    Path file =
+        Files.writeString(
+            folder.resolve("policy.yaml"),
+            policy.getAsJsonObject("data").get("policy.yaml").getAsString());
+    MethodPatterns none = new MethodPatterns(List.of(), false);
+    assertThat(
+            Policy.read(file, new Policy.Flags(none, none, Set.of()))
+                .of("shop.Shop/PlaceOrder")
+                .keyRequired())
+        .isTrue();
   }
 
   @Test

@@ -69,17 +69,24 @@ class WatchedProxyTest {
     Files.writeString(policy, "methods: [{match: shop.Till/*, timeout: 2m}]");
     Map<String, String> changed =
         Map.of(
-            "--upstream", upstream.address(),
-            "--listen", "127.0.0.1:0",
-            "--metrics-listen", "127.0.0.1:0",
-            "--timeout", "100ms",
-            "--db-timeout", "2s");
+            "--upstream",
+            upstream.address(),
+            "--listen",
+            "127.0.0.1:0",
+            "--metrics-listen",
+            "127.0.0.1:0",
+            "--timeout",
+            "100ms",
+            "--policy",
+            policy.toString(),
+            "--db-timeout",
+            "2s");
     List<String> arguments = new ArrayList<>();
     for (String argument : DeployFiles.proxyArguments()) {
       String flag = argument.split("=", 2)[0];
       arguments.add(changed.containsKey(flag) ? flag + "=" + changed.get(flag) : argument);
     }
-    arguments.addAll(List.of("--access-log", "--policy", policy.toString()));
+    arguments.add("--access-log");
     ServerProcess.Builder builder = ServerProcess.builder(arguments.toArray(String[]::new));
     for (String variable :
         DeployFiles.matches("(OPLEDGER_\\w+=\\S+)", DeployFiles.read("Dockerfile"))) {
