@@ -38,7 +38,17 @@ final class Checker {
           "IN_PROGRESS",
           Answer.WITHOUT_RESPONSE);
   private static final Set<Route> MAY_THROW =
-      EnumSet.of(Route.MISBEHAVING, Route.ESCAPING, Route.ORDER, Route.COMPLETED);
+      EnumSet.of(
+          Route.MISBEHAVING, Route.ESCAPING, Route.ORDER, Route.COMPLETED, Route.EMPTY_COMPLETION);
+
+  /**
+   * What one outage may cost one proxy: the run that pauses it, its running calls and its trials.
+   */
+  private static final int UNKNOWNS_FOR_AN_OUTAGE = 25;
+
+  /** A broken session can make a true unknown, as between an empty completion and its write. */
+  private static final int KEYS_FOR_AN_UNKNOWN = 1_000;
+
   private static final Set<Kind> LOST_CLAIMS =
       EnumSet.of(
           Kind.IMMEDIATE_SHUTDOWN,
@@ -63,6 +73,7 @@ final class Checker {
     LEDGER_AGREES("the ledger's row disagrees with the effect"),
     SETTLES("a key did not come to rest by itself after the faults had stopped"),
     ONLY_TRUE_UNKNOWNS("an unknown's handler never started, with no lost instance or promotion"),
+    NO_FLOOD("there is a flood of unknowns that no scripted handler or kill explains"),
     FAIR_ANSWER("a well-formed call got an answer that no fault explains"),
     LARGE_RESPONSE_IS_STORED(
         "a response within the stored limit was not stored, or one over it was"),
@@ -126,7 +137,27 @@ final class Checker {
         .filter(
             fault -> fault.endMillis() - fault.startMillis() > Node.TIME_TO_FAIL_OVER.toMillis())
         .forEach(fault -> violations.add(new Violation(Rule.FINDS_SECOND_HOST, fault.toString())));
+    List<Key> unexplained = unexplained(keys);
+    if (unexplained.size() > floodMark(keys)) {
+      String detail = unexplained.size() + " keys, such as " + describe(unexplained.get(0));
+      violations.add(new Violation(Rule.NO_FLOOD, detail));
+    }
     return violations;
+  }
+
+  /** The keys that are left unknown, though no script asked for that and no instance was lost. */
+  List<Key> unexplained(List<Key> keys) {
+    return keys.stream()
+        .filter(key -> !evidence.scripted().contains(key.text()))
+        .filter(key -> evidence.unknownOf(key).filter(row -> excuseFor(row).isEmpty()).isPresent())
+        .toList();
+  }
+
+  long floodMark(List<Key> keys) {
+    long outages = faults.stream().filter(fault -> fault.kind() == Kind.PROVIDER_OUTAGE).count();
+    return outages * Deployment.PROXIES.size() * UNKNOWNS_FOR_AN_OUTAGE
+        + 1
+        + keys.size() / KEYS_FOR_AN_UNKNOWN;
   }
 
   private boolean breaks(Rule rule, Key key, List<Effect> effects, @Nullable Row row) {
@@ -201,7 +232,7 @@ final class Checker {
           !charges.isEmpty()
               && effects.isEmpty()
               && (row == null || !row.marks().contains(Mark.UNFINISHED));
-      case FINDS_SECOND_HOST, MONEY_ADDS_UP -> false;
+      case FINDS_SECOND_HOST, MONEY_ADDS_UP, NO_FLOOD -> false;
     };
   }
 

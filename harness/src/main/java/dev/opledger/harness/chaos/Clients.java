@@ -5,6 +5,7 @@ import dev.opledger.harness.chaos.Backends.Pause;
 import dev.opledger.harness.chaos.Key.Answer;
 import dev.opledger.harness.chaos.Key.Route;
 import dev.opledger.harness.chaos.Requests.Request;
+import java.util.EnumSet;
 import java.util.List;
 import java.util.Queue;
 import java.util.Set;
@@ -36,6 +37,11 @@ final class Clients implements AutoCloseable {
   private static final int WARM_UP_KEYS = 40;
   private static final List<Route> WARM_UP =
       List.of(Route.TRANSFER, Route.PAYOUT, Route.PROXIED, Route.COMPLETED, Route.ORDER);
+
+  /** Many late successes at once would rightly be taken for an overload, and be held back. */
+  private static final Set<Route> THINNED =
+      EnumSet.of(Route.LARGE_RESPONSE, Route.OVERSIZED_RESPONSE, Route.LATE_SUCCESS);
+
   private static final int BURST_PERIOD_KEYS = 5_000;
   private static final int BURST_START_KEYS = 300;
   private static final int BURST_KEYS = 32;
@@ -120,8 +126,7 @@ final class Clients implements AutoCloseable {
     for (Route route : Route.values()) {
       share -= perThousand(route);
       if (share < 0) {
-        boolean large = route == Route.LARGE_RESPONSE || route == Route.OVERSIZED_RESPONSE;
-        return large && random.nextInt(thinning) > 0 ? Route.PROXIED : route;
+        return THINNED.contains(route) && random.nextInt(thinning) > 0 ? Route.PROXIED : route;
       }
     }
     throw new IllegalStateException("The shares do not add up");
@@ -129,7 +134,8 @@ final class Clients implements AutoCloseable {
 
   private static int perThousand(Route route) {
     return switch (route) {
-      case TRANSFER -> 450;
+      case TRANSFER -> 420;
+      case EMPTY_COMPLETION -> 30;
       case COMPLETED -> 120;
       case PAYOUT -> 140;
       case PROXIED -> 120;

@@ -11,6 +11,13 @@ import org.postgresql.ds.PGSimpleDataSource;
 
 /** The provider's transactional method: one entry, and {@code opledger.complete}. Thread-safe. */
 final class CompletingBank implements AutoCloseable {
+  /**
+   * This payer's entry commits by itself. It follows the completion, which is therefore empty: an
+   * entry that came first would be repeated after a crash between the two, and nobody could help
+   * it.
+   */
+  static final String IN_AUTOCOMMIT = "in autocommit";
+
   private final HikariDataSource pool = new HikariDataSource();
   private final AtomicLong ids = new AtomicLong();
 
@@ -36,13 +43,21 @@ final class CompletingBank implements AutoCloseable {
         TransferResponse.newBuilder().setTransferId(ids.incrementAndGet()).build();
     try (Connection connection = pool.getConnection();
         PreparedStatement write =
-            connection.prepareStatement(
-                "INSERT INTO bank.entry VALUES (?, ?); SELECT opledger.complete(?, ?)")) {
+            connection.prepareStatement("INSERT INTO bank.entry VALUES (?, ?)");
+        PreparedStatement complete =
+            connection.prepareStatement("SELECT opledger.complete(?, ?)")) {
       write.setString(1, Long.toString(response.getTransferId()));
       write.setString(2, request.getMemo());
-      write.setString(3, attempt);
-      write.setBytes(4, response.toByteArray());
-      write.execute();
+      complete.setString(1, attempt);
+      complete.setBytes(2, response.toByteArray());
+      if (request.getFrom().equals(IN_AUTOCOMMIT)) {
+        complete.execute();
+        connection.commit();
+        write.execute();
+      } else {
+        write.execute();
+        complete.execute();
+      }
       connection.commit();
     }
     return response;

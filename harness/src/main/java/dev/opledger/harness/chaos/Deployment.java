@@ -18,6 +18,8 @@ final class Deployment implements AutoCloseable {
   static final int ACCOUNTS = 1_000;
   static final long OPENING_BALANCE = 1_000_000_000;
 
+  static final List<String> PROXIES = List.of("proxy-1", "proxy-2");
+
   private static final String POLICY = "methods: [{match: '*/Transfer', effect: transactional}]";
 
   private final Databases databases;
@@ -44,7 +46,7 @@ final class Deployment implements AutoCloseable {
       "--policy=" + Files.writeString(directory.resolve("policy.yaml"), POLICY)
     };
     proxies =
-        Stream.of("proxy-1", "proxy-2")
+        PROXIES.stream()
             .map(name -> new Node(name, databases, directory, Main.class, serve))
             .toList();
     for (Node node : nodes()) {
@@ -84,7 +86,7 @@ final class Deployment implements AutoCloseable {
       case TRANSFER ->
           Stream.of(List.of(demo), libraries, List.of(spring)).flatMap(List::stream).toList();
       case PAYOUT -> Stream.concat(Stream.of(demo), libraries.stream()).toList();
-      case COMPLETED, PROXIED, LARGE_RESPONSE, OVERSIZED_RESPONSE -> proxies;
+      case COMPLETED, EMPTY_COMPLETION, PROXIED, LARGE_RESPONSE, OVERSIZED_RESPONSE -> proxies;
       case MISBEHAVING, ESCAPING, LATE_SUCCESS, CONSUMED, ORDER -> libraries;
     };
   }

@@ -7,6 +7,7 @@ import static java.util.stream.Collectors.toUnmodifiableSet;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.harness.chaos.library.Journal;
 import dev.opledger.harness.chaos.library.LibraryServer;
+import dev.opledger.harness.chaos.library.Script;
 import dev.opledger.internal.model.State;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -18,6 +19,7 @@ import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -28,6 +30,7 @@ import org.jspecify.annotations.Nullable;
  * @param effects by key, from the bank's tables, the payout log, the journal and the provider
  * @param charges by key, from the journal
  * @param started the short hashes of the keys whose handlers or steps began, effect or not
+ * @param scripted the keys whose handlers or steps did, as asked, what leaves an unknown
  * @param rows the ledger's, by key hash
  * @param steps the rows of the charges, by key hash
  * @param wrongBalances the accounts whose balance is not the sum of their transfers
@@ -36,6 +39,7 @@ record Evidence(
     Map<String, List<Effect>> effects,
     Map<String, List<Effect>> charges,
     Set<String> started,
+    Set<String> scripted,
     Map<String, Row> rows,
     Map<String, Row> steps,
     List<String> wrongBalances) {
@@ -79,11 +83,19 @@ record Evidence(
     return steps.get(Key.hashOf(key.text()));
   }
 
+  /** The row of the key or of its step, whichever is unknown. */
+  Optional<Row> unknownOf(Key key) {
+    return Stream.of(rowOf(key), stepOf(key))
+        .filter(row -> row != null && row.state() == State.COMPLETION_UNKNOWN)
+        .findFirst();
+  }
+
   static Evidence read(Deployment deployment, Path directory) throws IOException {
     TestDatabase database = deployment.databases().primary();
     List<Effect> effects = new ArrayList<>(deployment.provider().paid());
     List<Effect> charges = new ArrayList<>();
     Set<String> started = new HashSet<>(deployment.provider().reached());
+    Set<String> scripted = new HashSet<>(deployment.provider().failedOnPurpose());
     for (String line : Files.readAllLines(directory.resolve("payouts.log"))) {
       String[] columns = line.split("\t", -1);
       effects.add(new Effect(columns[3], columns[0], null));
@@ -93,7 +105,12 @@ record Evidence(
       switch (line.deed()) {
         case PAID, ESCAPED -> effects.add(effect);
         case CHARGED -> charges.add(effect);
-        case BEGAN -> started.add(Key.shortHashOf(line.key()));
+        case BEGAN -> {
+          started.add(Key.shortHashOf(line.key()));
+          if (Script.valueOf(line.id()).leavesUnknown()) {
+            scripted.add(line.key());
+          }
+        }
       }
     }
     String written =
@@ -109,6 +126,7 @@ record Evidence(
         effects.stream().collect(groupingBy(Effect::key)),
         charges.stream().collect(groupingBy(Effect::key)),
         started,
+        scripted,
         readRows(database, false),
         readRows(database, true),
         readWrongBalances(database));

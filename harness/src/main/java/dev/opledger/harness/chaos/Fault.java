@@ -18,6 +18,8 @@ record Fault(Kind kind, long startMillis, long endMillis, String instance, Strin
     KILL_INSTANCE,
     FREEZE_INSTANCE,
     BLACK_HOLE,
+    /** The provider fails every call, and its health checks go on passing. */
+    PROVIDER_OUTAGE,
     SILENT_HOST,
     PROMOTION,
     KILL_WORKER,

@@ -25,7 +25,8 @@ final class Faults {
           Kind.IMMEDIATE_SHUTDOWN,
           Kind.KILL_INSTANCE,
           Kind.FREEZE_INSTANCE,
-          Kind.BLACK_HOLE);
+          Kind.BLACK_HOLE,
+          Kind.PROVIDER_OUTAGE);
   private static final List<Kind> WITH_A_STANDBY = List.of(Kind.SILENT_HOST, Kind.PROMOTION);
   private static final List<Kind> ON_CITUS =
       List.of(
@@ -91,6 +92,10 @@ final class Faults {
       case BLACK_HOLE -> {
         node.blackHole(random.nextLong(2_500, 6_000));
         record(kind, start, instance, "");
+      }
+      case PROVIDER_OUTAGE -> {
+        deployment.provider().failFor(random.nextLong(9_000, 11_000));
+        record(kind, start, "", "");
       }
       default -> {
         if (databases instanceof CitusServers citus) {

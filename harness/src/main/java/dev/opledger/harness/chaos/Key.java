@@ -20,6 +20,8 @@ record Key(String text, Route route, List<Answer> answers) {
     PAYOUT,
     /** {@code TRANSACTIONAL}, through the proxy to the {@link CompletingBank}. */
     COMPLETED,
+    /** The same with an empty completion, and then a write that commits by itself. */
+    EMPTY_COMPLETION,
     /** {@code EXTERNAL}, through the proxy to the {@link Provider}. */
     PROXIED,
     /** The same with a response of 1 to 4 MiB. */

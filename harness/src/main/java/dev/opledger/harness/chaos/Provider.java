@@ -61,9 +61,11 @@ final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor,
   private final Queue<Evidence.Effect> paid = new ConcurrentLinkedQueue<>();
   private final Set<String> declined = ConcurrentHashMap.newKeySet();
   private final Set<String> reached = ConcurrentHashMap.newKeySet();
+  private final Set<String> failedOnPurpose = ConcurrentHashMap.newKeySet();
   private final CompletingBank bank;
   private final ExecutorService threads = Executors.newCachedThreadPool();
   private final Server server;
+  private volatile boolean failing;
 
   Provider(CompletingBank bank) throws IOException {
     this.bank = bank;
@@ -98,12 +100,28 @@ final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor,
     return Set.copyOf(reached);
   }
 
+  /** The keys whose requests asked it to pay and then fail, and for which it did. */
+  Set<String> failedOnPurpose() {
+    return Set.copyOf(failedOnPurpose);
+  }
+
+  /** Fails each keyed call before it runs, which a proxy has no way of knowing. */
+  void failFor(long millis) throws InterruptedException {
+    failing = true;
+    Thread.sleep(millis);
+    failing = false;
+  }
+
   @Override
   public <Q, R> ServerCall.Listener<Q> interceptCall(
       ServerCall<Q, R> call, Metadata headers, ServerCallHandler<Q, R> next) {
     String operationId = headers.get(Headers.OPERATION_ID);
     if (operationId != null) {
       reached.add(Key.shortHashIn(operationId));
+      if (failing) {
+        call.close(Status.INTERNAL, new Metadata());
+        return new ServerCall.Listener<>() {};
+      }
     }
     Context context =
         Context.current()
@@ -118,7 +136,13 @@ final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor,
     threads.execute(
         () -> {
           try {
-            responses.onNext(bank.transfer(request, attempt));
+            TransferResponse response = bank.transfer(request, attempt);
+            if (request.getTo().equals(PAID_THEN_FAILED)) {
+              failedOnPurpose.add(request.getMemo());
+              responses.onError(Status.INTERNAL.asException());
+              return;
+            }
+            responses.onNext(response);
             responses.onCompleted();
           } catch (SQLException e) {
             responses.onError(Status.INTERNAL.asException());
@@ -143,6 +167,7 @@ final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor,
     PayoutResponse response = PayoutResponse.newBuilder().setPayoutId(id.repeat(repeats)).build();
     paid.add(new Evidence.Effect(request.getMemo(), padded ? fingerprint(response) : id, null));
     if (request.getPayee().equals(PAID_THEN_FAILED)) {
+      failedOnPurpose.add(request.getMemo());
       responses.onError(Status.UNAVAILABLE.asException());
       return;
     }

@@ -38,6 +38,7 @@ final class Requests {
   static Request of(Key key, @Nullable Pause pause, SplittableRandom random) {
     return switch (key.route()) {
       case TRANSFER, COMPLETED -> transfer(key, pause, random);
+      case EMPTY_COMPLETION -> emptyCompletion(key, random);
       case PAYOUT, PROXIED -> payout(key, random);
       case LARGE_RESPONSE -> padded(key, random.nextInt(MIB, MAX_STORED_PADDING));
       case OVERSIZED_RESPONSE -> padded(key, random.nextInt(4 * MIB, 6 * MIB));
@@ -99,6 +100,20 @@ final class Requests {
         BankGrpc.getTransferMethod(),
         request.build(),
         receipt -> receipt.getTransferId() + " leaving " + receipt.getFromBalance());
+  }
+
+  private static Request emptyCompletion(Key key, SplittableRandom random) {
+    TransferRequest request =
+        TransferRequest.newBuilder()
+            .setFrom(CompletingBank.IN_AUTOCOMMIT)
+            .setTo(random.nextInt(10) == 0 ? Provider.PAID_THEN_FAILED : "eve")
+            .setMemo(key.text())
+            .build();
+    return request(
+        key,
+        BankGrpc.getTransferMethod(),
+        request,
+        receipt -> Long.toString(receipt.getTransferId()));
   }
 
   private static Request payout(Key key, SplittableRandom random) {

@@ -15,12 +15,9 @@ import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.Locale;
-import java.util.Objects;
-import java.util.Optional;
 import java.util.TreeMap;
 import java.util.function.Function;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
 
 /** The counts that a run ends with. */
 final class Summary {
@@ -92,23 +89,20 @@ final class Summary {
     line(
         "Unfinished operations",
         rows.stream().filter(row -> row.marks().contains(Mark.UNFINISHED)).count());
-    List<Key> unknown = keys.stream().filter(key -> unknownOf(key, evidence).isPresent()).toList();
+    List<Key> unknown = keys.stream().filter(key -> evidence.unknownOf(key).isPresent()).toList();
     add("Unknowns left for an operator", unknown, key -> words(key.route()));
     add(
         "Of those, whose handler never started",
         unknown.stream()
             .filter(key -> !evidence.hasStarted(key))
-            .flatMap(key -> unknownOf(key, evidence).stream())
+            .flatMap(key -> evidence.unknownOf(key).stream())
             .toList(),
         row -> checker.excuseFor(row).map(Summary::words).orElse("unexplained"));
-  }
-
-  /** The row of the key or of its step, whichever is unknown. */
-  private static Optional<Row> unknownOf(Key key, Evidence evidence) {
-    return Stream.of(evidence.rowOf(key), evidence.stepOf(key))
-        .filter(Objects::nonNull)
-        .filter(Summary::isUnknown)
-        .findFirst();
+    add(
+        "Of those, that no script or kill explains",
+        checker.unexplained(keys),
+        key -> words(key.route()));
+    line("  the most that is not a flood", checker.floodMark(keys));
   }
 
   void addScripts(List<Journal.Line> journal) {

@@ -25,6 +25,8 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
 /** A run without violations means something only if each rule can be broken. */
@@ -102,7 +104,8 @@ class CheckerTest {
   void clientThatNeverGetsItsAnswerAndWrongBalanceAreFound() {
     Checker checker =
         new Checker(
-            new Evidence(Map.of(), Map.of(), Set.of(), Map.of(), Map.of(), List.of("alice")),
+            new Evidence(
+                Map.of(), Map.of(), Set.of(), Set.of(), Map.of(), Map.of(), List.of("alice")),
             List.of());
     assertThat(checker.check(List.of(key), List.of(key)))
         .extracting(Violation::rule)
@@ -275,6 +278,35 @@ class CheckerTest {
         .containsExactly(Rule.FINDS_SECOND_HOST);
   }
 
+  @Test
+  void floodOfUnknownsIsFoundUnlessSomethingExplainsIt() {
+    Fault outage = fault(Kind.PROVIDER_OUTAGE, "", 0);
+
+    assertThat(brokenByUnknowns(5, false)).containsExactly(Rule.NO_FLOOD);
+    assertThat(brokenByUnknowns(50, false, outage)).isEmpty();
+    assertThat(brokenByUnknowns(60, false, outage)).containsExactly(Rule.NO_FLOOD);
+    assertThat(brokenByUnknowns(60, true)).isEmpty();
+    assertThat(brokenByUnknowns(60, false, fault(Kind.KILL_INSTANCE, "owner", 1))).isEmpty();
+  }
+
+  private static List<Rule> brokenByUnknowns(int count, boolean scripted, Fault... faults) {
+    List<Key> keys =
+        IntStream.range(0, count).mapToObj(n -> new Key("key-" + n, Route.PROXIED)).toList();
+    Set<String> texts = keys.stream().map(Key::text).collect(Collectors.toSet());
+    Row unknown = new Row(COMPLETION_UNKNOWN, "owner", CLAIMED, Set.of());
+    Evidence evidence =
+        new Evidence(
+            Map.of(),
+            Map.of(),
+            texts.stream().map(Key::shortHashOf).collect(Collectors.toSet()),
+            scripted ? texts : Set.of(),
+            texts.stream().collect(Collectors.toMap(Key::hashOf, text -> unknown)),
+            Map.of(),
+            List.of());
+    return new Checker(evidence, List.of(faults))
+        .check(keys, List.of()).stream().map(Violation::rule).toList();
+  }
+
   private void use(Route route) {
     key = new Key(key.text(), route, key.answers());
   }
@@ -310,6 +342,7 @@ class CheckerTest {
             Map.of(key.text(), effects),
             Map.of(key.text(), charges),
             started,
+            Set.of(),
             Map.of(Key.hashOf(key.text()), new Row(state, "owner", CLAIMED, marks)),
             steps,
             List.of());

@@ -64,6 +64,13 @@ public enum Script {
     return method.descriptor();
   }
 
+  /** Whether its key is meant to become unknown, at least for a time. */
+  public boolean leavesUnknown() {
+    return this == END_THROUGH_LEAKED_CONNECTION
+        || this == SUCCEED_AFTER_TIMEOUT
+        || this == CHARGE_IS_NOT_ANSWERED;
+  }
+
   static Script of(PayoutRequest request) {
     return valueOf(request.getPayee());
   }
