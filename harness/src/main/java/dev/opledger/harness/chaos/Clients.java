@@ -5,7 +5,6 @@ import dev.opledger.harness.chaos.Backends.Pause;
 import dev.opledger.harness.chaos.Key.Answer;
 import dev.opledger.harness.chaos.Key.Route;
 import dev.opledger.harness.chaos.Requests.Request;
-import java.util.EnumSet;
 import java.util.List;
 import java.util.Queue;
 import java.util.Set;
@@ -37,10 +36,6 @@ final class Clients implements AutoCloseable {
   private static final int WARM_UP_KEYS = 40;
   private static final List<Route> WARM_UP =
       List.of(Route.TRANSFER, Route.PAYOUT, Route.PROXIED, Route.COMPLETED, Route.ORDER);
-
-  /** Many late successes at once would rightly be taken for an overload, and be held back. */
-  private static final Set<Route> THINNED =
-      EnumSet.of(Route.LARGE_RESPONSE, Route.OVERSIZED_RESPONSE, Route.LATE_SUCCESS);
 
   private static final int BURST_PERIOD_KEYS = 5_000;
   private static final int BURST_START_KEYS = 300;
@@ -126,7 +121,8 @@ final class Clients implements AutoCloseable {
     for (Route route : Route.values()) {
       share -= perThousand(route);
       if (share < 0) {
-        return THINNED.contains(route) && random.nextInt(thinning) > 0 ? Route.PROXIED : route;
+        boolean large = route == Route.LARGE_RESPONSE || route == Route.OVERSIZED_RESPONSE;
+        return large && random.nextInt(thinning) > 0 ? Route.PROXIED : route;
       }
     }
     throw new IllegalStateException("The shares do not add up");
@@ -134,7 +130,7 @@ final class Clients implements AutoCloseable {
 
   private static int perThousand(Route route) {
     return switch (route) {
-      case TRANSFER -> 420;
+      case TRANSFER -> 402;
       case EMPTY_COMPLETION -> 30;
       case COMPLETED -> 120;
       case PAYOUT -> 140;
@@ -142,7 +138,8 @@ final class Clients implements AutoCloseable {
       case LARGE_RESPONSE -> 6;
       case OVERSIZED_RESPONSE -> 2;
       case MISBEHAVING -> 50;
-      case ESCAPING, LATE_SUCCESS -> 6;
+      case ESCAPING -> 6;
+      case LATE_SUCCESS -> 24;
       case CONSUMED -> 20;
       case ORDER -> 80;
     };

@@ -32,7 +32,7 @@ record Key(String text, Route route, List<Answer> answers) {
     MISBEHAVING,
     /** {@code TRANSACTIONAL}, with a handler that really ends the transaction. */
     ESCAPING,
-    /** {@code EXTERNAL}, with a handler that succeeds after its timeout. */
+    /** {@code EXTERNAL}, with a handler that now and then succeeds only after its timeout. */
     LATE_SUCCESS,
     /** {@code EXTERNAL}, through {@code runOnce}. */
     CONSUMED,

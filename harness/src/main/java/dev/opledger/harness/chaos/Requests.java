@@ -45,7 +45,12 @@ final class Requests {
       case MISBEHAVING ->
           scripted(key, MISBEHAVIOURS.get(random.nextInt(MISBEHAVIOURS.size())), random);
       case ESCAPING -> scripted(key, Script.END_THROUGH_LEAKED_CONNECTION, random);
-      case LATE_SUCCESS -> scripted(key, Script.SUCCEED_AFTER_TIMEOUT, random);
+      // A method whose every call timed out would rightly be held back as overloaded.
+      case LATE_SUCCESS ->
+          scripted(
+              key,
+              random.nextInt(4) == 0 ? Script.SUCCEED_AFTER_TIMEOUT : Script.SUCCEED_IN_TIME,
+              random);
       case CONSUMED -> scripted(key, Script.DECLARE_NOT_APPLIED_THEN_REFUSE, random);
       case ORDER -> scripted(key, chooseOrder(random), random);
     };

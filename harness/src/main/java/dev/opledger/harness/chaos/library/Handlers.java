@@ -121,13 +121,15 @@ final class Handlers {
     }
   }
 
-  /** {@code EXTERNAL}. It pays at once, and says so only after its timeout. */
+  /** {@code EXTERNAL}. It pays at once, and may say so only after its timeout. */
   void payLate(PayoutRequest request, StreamObserver<PayoutResponse> responses)
       throws IOException, InterruptedException {
     began(request);
     String id = record(Deed.PAID, request);
-    long left = Context.current().getDeadline().timeRemaining(TimeUnit.MILLISECONDS);
-    Thread.sleep(Math.max(0, left) + 1 + request.getProviderDelayMillis());
+    if (Script.of(request) == Script.SUCCEED_AFTER_TIMEOUT) {
+      long left = Context.current().getDeadline().timeRemaining(TimeUnit.MILLISECONDS);
+      Thread.sleep(Math.max(0, left) + 1 + request.getProviderDelayMillis());
+    }
     answer(responses, id);
   }
 

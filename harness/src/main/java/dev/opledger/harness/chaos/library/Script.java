@@ -22,6 +22,7 @@ public enum Script {
   /** Really ends the transaction, in every attempt. */
   END_THROUGH_LEAKED_CONNECTION(Method.WRITE),
 
+  SUCCEED_IN_TIME(Method.PAY),
   SUCCEED_AFTER_TIMEOUT(Method.PAY),
   DECLARE_NOT_APPLIED_THEN_REFUSE(Method.CONSUME),
 
