@@ -10,6 +10,7 @@ import dev.opledger.fixtures.Waiting;
 import dev.opledger.spring.shop.JpaShop;
 import dev.opledger.spring.shop.Order;
 import dev.opledger.spring.shop.Shop;
+import dev.opledger.spring.shop.ShopService;
 import dev.opledger.spring.shop.Work;
 import dev.opledger.spring.shop.v1.Reply;
 import dev.opledger.spring.shop.v1.Request;
@@ -23,6 +24,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -96,6 +98,23 @@ class EndingsTest {
     assertThat(bad.result()).isEqualTo("UNKNOWN COMPLETION_UNKNOWN");
     assertThat(bad.result()).isEqualTo("UNKNOWN COMPLETION_UNKNOWN");
     assertThat(bad.runs()).isOne();
+  }
+
+  @Test
+  void propertySetsHowManyUnknownsPauseAMethod() {
+    try (Shop wary =
+        Shop.with(List.of(ShopService.class), "opledger.caller=single", "opledger.pause-after=2")) {
+      Supplier<String> failedCall =
+          () ->
+              wary.order(ShopGrpc.getExternalMethod())
+                  .handledBy(replies -> replies.onError(Status.UNAVAILABLE.asException()))
+                  .result();
+
+      // A trial may pass between any two calls, but a default run of 10 would need more of them.
+      assertThat(Stream.generate(failedCall).limit(10))
+          .startsWith("UNKNOWN COMPLETION_UNKNOWN", "UNKNOWN COMPLETION_UNKNOWN")
+          .contains("UNAVAILABLE NOT_APPLIED");
+    }
   }
 
   @Test
