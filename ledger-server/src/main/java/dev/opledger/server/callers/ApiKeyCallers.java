@@ -15,7 +15,7 @@ public final class ApiKeyCallers implements CallerResolver {
   private static final CallerResolver AUTHORIZATION =
       CallerResolver.fromTrustedHeader("authorization");
 
-  /** A JWT, signed or encrypted, begins with {@code {"} in base64. The other is a PASETO. */
+  /** A JWT, signed or encrypted, begins with a JSON object in base64. The other is a PASETO. */
   private static final Pattern EXPIRING =
       Pattern.compile(
           "(?<![\\w-])(?:(?:eyJ|eyA|ewo|ew0)[\\w-]*+\\.[\\w-]*+\\.|v\\d\\.(?:local|public)\\.)");

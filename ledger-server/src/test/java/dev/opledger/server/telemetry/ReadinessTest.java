@@ -2,7 +2,6 @@ package dev.opledger.server.telemetry;
 
 import static dev.opledger.fixtures.Exchange.keyed;
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.catchThrowable;
 
 import dev.opledger.fixtures.Exchange;
 import dev.opledger.fixtures.Relay;
@@ -16,6 +15,7 @@ import dev.opledger.server.proxy.TestUpstream;
 import dev.opledger.v1.ListOperationsRequest;
 import dev.opledger.v1.OperationsGrpc;
 import io.grpc.Channel;
+import io.grpc.StatusRuntimeException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -86,8 +86,11 @@ class ReadinessTest {
         operators.execute(
             () -> {
               while (!operators.isShutdown()) {
-                catchThrowable(
-                    () -> admin.listOperations(ListOperationsRequest.getDefaultInstance()));
+                try {
+                  admin.listOperations(ListOperationsRequest.getDefaultInstance());
+                } catch (StatusRuntimeException e) {
+                  // A search that gets no turn in time is refused.
+                }
                 searches.incrementAndGet();
               }
             });
