@@ -11,6 +11,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.snakeyaml.engine.v2.api.Load;
 import org.snakeyaml.engine.v2.api.LoadSettings;
 
@@ -24,12 +25,18 @@ final class DeployFiles {
     return Unchecked.get(() -> Files.readString(Manual.ROOT.resolve("deploy").resolve(file)));
   }
 
+  private static Stream<JsonObject> documents(String file) {
+    return Streams.stream(new Load(LoadSettings.builder().build()).loadAllFromString(read(file)))
+        .map(one -> new Gson().toJsonTree(one).getAsJsonObject());
+  }
+
+  private static Stream<JsonObject> children(JsonObject parent, String list) {
+    return parent.getAsJsonArray(list).asList().stream().map(JsonElement::getAsJsonObject);
+  }
+
   /** The example's one object of a kind. */
   static JsonObject object(String kind) {
-    Iterable<Object> all =
-        new Load(LoadSettings.builder().build()).loadAllFromString(read("kubernetes/sidecar.yaml"));
-    return Streams.stream(all)
-        .map(one -> new Gson().toJsonTree(one).getAsJsonObject())
+    return documents("kubernetes/sidecar.yaml")
         .filter(one -> one.get("kind").getAsString().equals(kind))
         .findFirst()
         .orElseThrow(() -> new AssertionError("the example has no " + kind));
@@ -61,14 +68,19 @@ final class DeployFiles {
   }
 
   static List<String> dashboardQueries() {
-    return JsonParser.parseString(read("grafana/dashboard.json"))
-        .getAsJsonObject()
-        .getAsJsonArray("panels")
-        .asList()
-        .stream()
-        .flatMap(panel -> panel.getAsJsonObject().getAsJsonArray("targets").asList().stream())
-        .map(target -> target.getAsJsonObject().get("expr").getAsString())
-        .toList();
+    JsonObject dashboard = JsonParser.parseString(read("grafana/dashboard.json")).getAsJsonObject();
+    return queries(children(dashboard, "panels").flatMap(panel -> children(panel, "targets")));
+  }
+
+  static List<String> alertQueries() {
+    return queries(
+        documents("prometheus/rules.yaml")
+            .flatMap(file -> children(file, "groups"))
+            .flatMap(group -> children(group, "rules")));
+  }
+
+  private static List<String> queries(Stream<JsonObject> holders) {
+    return holders.map(holder -> holder.get("expr").getAsString()).toList();
   }
 
   static List<String> matches(String pattern, String text) {
@@ -78,7 +90,7 @@ final class DeployFiles {
   /** What is left of a query without its labels, ranges, functions and operators. */
   static List<String> metricsOf(String query) {
     String bare =
-        query.replaceAll("\\{.*?}|\\[.*?]|\\b(by|on) \\(.*?\\)|\\w+\\(|\\b(sum|max|and)\\b", " ");
+        query.replaceAll("\\{.*?}|\\[.*?]|\\b(by|on) \\(.*?\\)|\\w+\\(|\\b(sum|max|and|or)\\b", " ");
     return matches("\\b([a-z]\\w*)", bare);
   }
 }

@@ -204,7 +204,7 @@ class WatchedProxyTest {
   void everyMetricOfTheDashboardAndTheRulesExists() throws IOException {
     send("measured", "order").join();
     List<String> queries = new ArrayList<>(DeployFiles.dashboardQueries());
-    queries.addAll(DeployFiles.matches("expr: (.*)", Files.readString(DeployFiles.RULES)));
+    queries.addAll(DeployFiles.alertQueries());
     Waiting.until(() -> metrics().contains("opledger_call_seconds_bucket"));
     List<String> published = new ArrayList<>(DeployFiles.matches("(?m)^(\\w+)", metrics()));
     published.add("up");
