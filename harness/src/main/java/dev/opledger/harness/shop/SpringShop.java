@@ -49,6 +49,8 @@ final class SpringShop {
             "--shop.password=" + password,
             "--opledger.admin-listen=127.0.0.1:" + adminPort,
             "--opledger.admin-token-file=" + tokens,
+            // The sweep leaves one charge after another unknown, on purpose.
+            "--opledger.pause-after=0",
             // These three let many calls be held at once, however slow the machine.
             "--spring.datasource.hikari.maximum-pool-size=30",
             "--opledger.db-timeout=50s",
