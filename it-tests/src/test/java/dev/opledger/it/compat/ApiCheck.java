@@ -6,6 +6,7 @@ import japicmp.cmp.JarArchiveComparatorOptions;
 import japicmp.model.JApiBehavior;
 import japicmp.model.JApiClass;
 import japicmp.model.JApiCompatibility;
+import japicmp.model.JApiMethod;
 import japicmp.model.JApiParameter;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -42,7 +43,9 @@ final class ApiCheck {
           .filter(implemented -> !isInternal(implemented.getFullyQualifiedName()))
           .forEach(one -> add(breaks, name + " as " + one.getFullyQualifiedName(), one));
       type.getFields().forEach(field -> add(breaks, name + "." + field.getName(), field));
-      Stream.concat(type.getConstructors().stream(), type.getMethods().stream())
+      Stream.concat(
+              type.getConstructors().stream(),
+              type.getMethods().stream().filter(method -> !isNewWithADefault(method)))
           .forEach(member -> add(breaks, name + "." + signature(member), member));
     }
     return breaks;
@@ -52,6 +55,13 @@ final class ApiCheck {
     element.getCompatibilityChanges().stream()
         .filter(change -> !change.isBinaryCompatible() || !change.isSourceCompatible())
         .forEach(change -> breaks.add(subject + ": " + change.getType()));
+  }
+
+  /** japicmp takes an annotation's new element for an abstract method, default or not. */
+  private static boolean isNewWithADefault(JApiMethod method) {
+    return method.getOldMethod().isEmpty()
+        && method.getNewMethod().orElseThrow().getMethodInfo().getAttribute("AnnotationDefault")
+            != null;
   }
 
   private static boolean isInternal(String className) {
