@@ -40,6 +40,8 @@ final class Checker {
   private static final Set<Route> MAY_THROW =
       EnumSet.of(
           Route.MISBEHAVING, Route.ESCAPING, Route.ORDER, Route.COMPLETED, Route.EMPTY_COMPLETION);
+  private static final Set<Route> BURSTING =
+      EnumSet.of(Route.LARGE_RESPONSE, Route.OVERSIZED_RESPONSE);
 
   /**
    * What one outage may cost one proxy: the run that pauses it, its running calls and its trials.
@@ -153,9 +155,15 @@ final class Checker {
         .toList();
   }
 
+  /**
+   * Allows for one burst of large responses. A proxy that has seen none admits them all, and those
+   * that it has no room for can wait at the upstream until their timeout.
+   */
   long floodMark(List<Key> keys) {
+    long large = unexplained(keys).stream().filter(key -> BURSTING.contains(key.route())).count();
     long outages = faults.stream().filter(fault -> fault.kind() == Kind.PROVIDER_OUTAGE).count();
     return outages * Deployment.PROXIES.size() * UNKNOWNS_FOR_AN_OUTAGE
+        + Math.min(large, Clients.BURST_KEYS)
         + 1
         + keys.size() / KEYS_FOR_AN_UNKNOWN;
   }

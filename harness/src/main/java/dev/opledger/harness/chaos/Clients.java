@@ -39,7 +39,7 @@ final class Clients implements AutoCloseable {
 
   private static final int BURST_PERIOD_KEYS = 5_000;
   private static final int BURST_START_KEYS = 300;
-  private static final int BURST_KEYS = 32;
+  static final int BURST_KEYS = 32;
   private static final int MAX_WAITING = 200;
   private static final long MAX_BACKOFF_MILLIS = 2_000;
   private static final long MAX_PATIENCE_MILLIS = 30_000;

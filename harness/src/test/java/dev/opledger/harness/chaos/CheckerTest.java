@@ -289,9 +289,19 @@ class CheckerTest {
     assertThat(brokenByUnknowns(60, false, fault(Kind.KILL_INSTANCE, "owner", 1))).isEmpty();
   }
 
+  @Test
+  void oneBurstOfLargeResponsesIsNoFlood() {
+    assertThat(brokenByUnknowns(Route.LARGE_RESPONSE, 32, false)).isEmpty();
+    assertThat(brokenByUnknowns(Route.LARGE_RESPONSE, 40, false)).containsExactly(Rule.NO_FLOOD);
+  }
+
   private static List<Rule> brokenByUnknowns(int count, boolean scripted, Fault... faults) {
-    List<Key> keys =
-        IntStream.range(0, count).mapToObj(n -> new Key("key-" + n, Route.PROXIED)).toList();
+    return brokenByUnknowns(Route.PROXIED, count, scripted, faults);
+  }
+
+  private static List<Rule> brokenByUnknowns(
+      Route route, int count, boolean scripted, Fault... faults) {
+    List<Key> keys = IntStream.range(0, count).mapToObj(n -> new Key("key-" + n, route)).toList();
     Set<String> texts = keys.stream().map(Key::text).collect(Collectors.toSet());
     Row unknown = new Row(COMPLETION_UNKNOWN, "owner", CLAIMED, Set.of());
     Evidence evidence =

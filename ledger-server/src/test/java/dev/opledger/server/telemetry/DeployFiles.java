@@ -90,7 +90,8 @@ final class DeployFiles {
   /** What is left of a query without its labels, ranges, functions and operators. */
   static List<String> metricsOf(String query) {
     String bare =
-        query.replaceAll("\\{.*?}|\\[.*?]|\\b(by|on) \\(.*?\\)|\\w+\\(|\\b(sum|max|and|or)\\b", " ");
+        query.replaceAll(
+            "\\{.*?}|\\[.*?]|\\b(by|on) \\(.*?\\)|\\w+\\(|\\b(sum|max|and|or)\\b", " ");
     return matches("\\b([a-z]\\w*)", bare);
   }
 }
