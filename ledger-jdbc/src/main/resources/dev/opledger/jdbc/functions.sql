@@ -215,7 +215,7 @@ BEGIN
     WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'RowExclusiveLock')
   THEN
     UPDATE ${schema}.operation o
-    SET state = 'COMMITTED', owner_ended = true, actor = NULL, completion = NULL,
+    SET state = 'COMMITTED', owner_ended = true, actor = NULL,
       -- The stored form of status OK with no message, headers or trailers; then the body, or none.
       outcome = decode('0100000000000000000000000000', 'hex') || CASE
         WHEN octet_length(response) <= max_bytes THEN int4send(octet_length(response)) || response
@@ -226,15 +226,16 @@ BEGIN
         + o.retention_millis * interval '1 millisecond') AT TIME ZONE 'UTC'
     WHERE o.key_hash = wanted_key AND o.caller = decode(part[3], 'hex') AND o.method = part[8]
       AND o.owner_instance = token[1] AND o.owner_call = token[2] AND o.owner_sending = token[3]
-      AND (o.state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) IS TRUE
+      AND (o.state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) IS TRUE AND o.completion IS NULL
     RETURNING o.deadline, o.effect INTO deadline, effect;
   ELSE
-    -- An empty completion. The writes, if there are any, have been committed or are on another
-    -- connection. So a success stored here could be false, and so could a release later on.
+    -- An empty completion. The writes, if there are any, have been committed, are on another
+    -- connection, or are yet to come. So a success stored here could be false, and so could a
+    -- release later on. Like a real one, it leaves no room for a second.
     UPDATE ${schema}.operation o SET effect = 'EXTERNAL', completion = 'EMPTY'
     WHERE o.key_hash = wanted_key AND o.caller = decode(part[3], 'hex') AND o.method = part[8]
       AND o.owner_instance = token[1] AND o.owner_call = token[2] AND o.owner_sending = token[3]
-      AND (o.state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) IS TRUE
+      AND (o.state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) IS TRUE AND o.completion IS NULL
     RETURNING o.deadline, o.effect INTO deadline, effect;
   END IF;
   IF NOT FOUND THEN

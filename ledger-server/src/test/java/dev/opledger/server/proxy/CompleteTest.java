@@ -336,6 +336,35 @@ class CompleteTest {
     assertThat(pay(channel, key).verdict()).isEqualTo("INTERNAL");
   }
 
+  /** The first delivery writes only after the statement, as an ORM that flushes at commit does. */
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void secondDeliveryAfterAnEmptyCompletionRollsBack(boolean writesFirst) {
+    behave(
+        (transaction, call) -> {
+          transaction.rollback();
+          String attempt = call.headers().get(Headers.ATTEMPT);
+          complete(transaction, attempt);
+          saveOrder(transaction);
+          transaction.commit();
+          try {
+            if (writesFirst) {
+              saveOrder(transaction);
+            }
+            complete(transaction, attempt);
+            saveOrder(transaction);
+            transaction.commit();
+          } catch (SQLException e) {
+            errors.add(e);
+          }
+          call.answer(RECEIPT);
+        });
+
+    assertThat(pay(channel, key).verdict()).isEqualTo("OK");
+    assertThat(orders()).isOne();
+    assertThat(awaitError().getSQLState()).isEqualTo("OL001");
+  }
+
   @Test
   void externalUpstreamThatAnswersFirstStillCommits() {
     CompletableFuture<Void> answered = new CompletableFuture<>();
