@@ -119,6 +119,29 @@ class RedactionTest {
         .containsExactly("(redacted)", "(redacted)", "(redacted)", "redacted: ticket 7");
   }
 
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "the handler ended with INTERNAL, after an empty completion",
+        "the handler did not end within the ledger's timeout"
+      })
+  void anUnknownLosesTheUpstreamsWordsWhateverTheLedgerSaidBeforeThem(String cause) {
+    String id = unknown(bank.ledger(), secret);
+    rig.database.execute(
+        "UPDATE opledger.operation SET cause = ?, actor = NULL WHERE key_hash = sha256(?::bytea)",
+        cause + ": card (" + secret + "): " + secret,
+        secret);
+    assertThat(tablesWith(secret)).containsExactly("event", "operation");
+
+    assertRedacts(byId(id), 0, 1);
+
+    assertThat(tablesWith(secret)).isEmpty();
+    Operation after = get(olga, id);
+    assertThat(after.getCause()).isEqualTo(cause + " (redacted: ticket 7)");
+    assertRedacts(byId(id), 0, 1);
+    assertThat(get(olga, id)).isEqualTo(after);
+  }
+
   @Test
   void aStepWaitsForItsParentAndThenGoesWithIt() {
     StoredOrder order =

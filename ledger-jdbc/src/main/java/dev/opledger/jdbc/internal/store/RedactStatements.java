@@ -50,9 +50,9 @@ final class RedactStatements {
    * trigger runs last, so the redaction's own event keeps its text. The marker makes a repeat, too,
    * wait for the standbys.
    *
-   * <p>Any other row loses what no retry or finding needs: its labels, and the upstream's words
-   * that follow the ledger's in its cause. One that is running or has an outcome keeps its cause
-   * and its actor.
+   * <p>Any other row loses what no retry or finding needs: its labels, and the upstream's words in
+   * its cause. Only an owner stores those, with an unknown and after the first colon. A row that is
+   * running or has an outcome keeps its cause and its actor.
    */
   private static final Query REDACT =
       new Query(
@@ -87,25 +87,26 @@ final class RedactStatements {
             UPDATE ${schema}.operation o
             SET labels = NULL,
               cause = CASE WHEN o.outcome IS NOT NULL THEN o.cause
-                ELSE regexp_replace(o.cause, ?::text, '\\1') || ' (' || ?::text || ')' END,
+                WHEN o.state = 'COMPLETION_UNKNOWN' AND o.actor IS NULL
+                  THEN split_part(o.cause, ': ', 1) || ?::text
+                ELSE o.cause || ?::text END,
               actor = CASE WHEN o.outcome IS NULL AND o.cause IS NOT NULL THEN ?::text ELSE o.actor END
             FROM target t
             WHERE ${among o} AND o.key_hash = ANY (ARRAY[t.key_hash]) AND o.caller = t.caller
               AND o.method = t.method AND NOT t.settled
-              AND (o.labels IS NOT NULL OR o.outcome IS NULL AND o.cause ~ ?::text) IS TRUE),
+              AND (o.labels IS NOT NULL OR o.state = 'COMPLETION_UNKNOWN' AND o.actor IS NULL
+                AND o.cause LIKE '%: %') IS TRUE),
           unsettled_history AS (
-            UPDATE ${schema}.event e SET detail = regexp_replace(detail, ?::text, '\\1') FROM target t
+            UPDATE ${schema}.event e SET detail = split_part(detail, ': ', 1) FROM target t
             WHERE ${among e} AND e.key_hash = ANY (ARRAY[t.key_hash]) AND e.caller = t.caller
-              AND e.method = t.method AND NOT t.settled AND e.detail ~ ?::text)
+              AND e.method = t.method AND NOT t.settled AND e.state = 'COMPLETION_UNKNOWN'
+              AND e.actor LIKE 'instance %' AND e.detail LIKE '%: %')
           SELECT (SELECT count(*) FROM target), (SELECT count(*) FROM redacted),
             (SELECT count(*) FROM target WHERE NOT settled);
           INSERT INTO ${schema}.flush_marker (slot)
           SELECT pg_backend_pid() % 4096 WHERE current_setting('synchronous_standby_names') <> ''
           ON CONFLICT (slot) DO UPDATE SET slot = excluded.slot
           """);
-
-  /** A cause that ends with an upstream's words. The group is the ledger's own part. */
-  private static final String WITH_UPSTREAMS_WORDS = "^(the handler ended with [^:(]*): .*";
 
   /** What follows the format and the code in a redacted outcome. */
   private static final byte[] BLANK = blank();
@@ -158,6 +159,7 @@ final class RedactStatements {
 
   private Redacted send(
       List<byte[]> keys, Hash caller, String method, String reason, String actor) {
+    String note = " (redacted: " + reason + ")";
     List<Object> parameters =
         List.of(
             keys.toArray(byte[][]::new),
@@ -167,12 +169,9 @@ final class RedactStatements {
             "redacted: " + reason,
             actor,
             BLANK,
-            WITH_UPSTREAMS_WORDS,
-            "redacted: " + reason,
-            actor,
-            WITH_UPSTREAMS_WORDS,
-            WITH_UPSTREAMS_WORDS,
-            WITH_UPSTREAMS_WORDS);
+            note,
+            note,
+            actor);
     return database
         .runOnShards(
             REDACT,
