@@ -126,7 +126,7 @@ public final class Findings {
     return detail;
   }
 
-  /** The history has the same facts, but is purged with the key. */
+  /** The history has the same facts, but is purged with the key. No text may end its own field. */
   private static void audit(
       String what, Operation operation, State state, String actor, String evidence) {
     audit.info(
@@ -135,8 +135,8 @@ public final class Findings {
         operation.identity().id(),
         operation.identity().method(),
         state,
-        actor,
-        evidence);
+        actor.replace('"', '\''),
+        evidence.replace('"', '\''));
   }
 
   private @Nullable Outcome outcomeOf(Finding finding) throws Refusal {

@@ -123,13 +123,13 @@ class LabelsTest {
     upstream.behave(call -> call.fail(Status.INTERNAL));
     String id = payout("k", 1, "").join().operationId();
 
-    findNotApplied(id, "ticket 12:\nvoided");
+    findNotApplied(id, "ticket 12:\nvoided\" by=\"ben");
 
     assertThat(proxy.output())
         .containsPattern(
             "audit - Finding: operation="
                 + id
-                + " .* state=RELEASED by=\"anonymous\" evidence=\"ticket 12: voided\"");
+                + " .* state=RELEASED by=\"anonymous\" evidence=\"ticket 12: voided' by='ben\"");
   }
 
   private CompletableFuture<Exchange<PayoutResponse>> payout(String key, long amount, String memo) {
