@@ -2,6 +2,7 @@ package dev.opledger.internal.gate;
 
 import dev.opledger.internal.model.Hash;
 import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A run of unknown endings, and the pause that it becomes. Its user provides the locking, and
@@ -13,12 +14,26 @@ final class Pause {
   /** A trial needs a call to arrive, so this leaves room for trials at most 30 s apart. */
   private static final long LONGEST_GAP_NANOS = TimeUnit.SECONDS.toNanos(25);
 
+  /** How long a trial is kept for the caller that is next. */
+  private static final long HEAD_START_NANOS = TimeUnit.SECONDS.toNanos(4);
+
   /** A caller that has gone away never has the trial that would end its pause. */
   private static final long IDLE_NANOS = TimeUnit.MINUTES.toNanos(5);
+
+  /**
+   * A caller that wants to start an attempt.
+   *
+   * @param latestUnknown the serial number of the latest unknown in its run, or 0 if it has none
+   */
+  record Asker(Hash caller, long latestUnknown) {}
 
   private final Hash firstCaller;
   private boolean spansCallers;
   private long unknowns;
+  private long latestUnknown;
+
+  /** Of those that have asked since the last trial, the one that failed longest ago. */
+  private @Nullable Asker next;
 
   /** The time from one trial to the next. Zero until the pause begins. */
   private long gapNanos;
@@ -30,9 +45,14 @@ final class Pause {
   }
 
   /** Adds an unknown ending to the run, and returns the run's length. */
-  long addUnknown(Hash caller) {
+  long addUnknown(Hash caller, long serial) {
+    latestUnknown = serial;
     spansCallers |= !caller.equals(firstCaller);
     return ++unknowns;
+  }
+
+  long latestUnknown() {
+    return latestUnknown;
   }
 
   boolean spansCallers() {
@@ -48,8 +68,15 @@ final class Pause {
     return gapNanos > 0;
   }
 
-  boolean holdsBack(long nowNanos) {
-    return hasBegun() && nextTrialNanos - nowNanos > 0;
+  /** Callers take turns, or a busy one whose calls go on failing would have every trial. */
+  boolean holdsBack(Asker asker, long nowNanos) {
+    if (next == null
+        || next.caller().equals(asker.caller())
+        || asker.latestUnknown() < next.latestUnknown()) {
+      next = asker;
+    }
+    long waitNanos = asker.latestUnknown() > next.latestUnknown() ? HEAD_START_NANOS : 0;
+    return nextTrialNanos + waitNanos - nowNanos > 0;
   }
 
   /** Whether it has begun, and calls still come. */
@@ -59,6 +86,7 @@ final class Pause {
 
   /** The gap counts from a trial's start, since a trial may hang until its timeout. */
   void startTrial(long nowNanos) {
+    next = null;
     gapNanos = Math.min(LONGEST_GAP_NANOS, 2 * gapNanos);
     nextTrialNanos = nowNanos + gapNanos;
   }

@@ -46,6 +46,7 @@ public final class StartGate {
   private final Supplier<Metrics> metrics;
   private final Map<Subject, Pause> pauses = new Recent<>();
   private final Map<String, ConcurrencyLimit> limits = new Recent<>();
+  private long unknownsSeen;
 
   /** {@code pauseAfter} is the length of a run that pauses, or 0 for no pauses. */
   public StartGate(int pauseAfter, LongSupplier clock, Supplier<Metrics> metrics) {
@@ -63,8 +64,10 @@ public final class StartGate {
     if (begun.isEmpty()) {
       refusal = limit != null && limit.isFull() ? OVERLOADED : null;
     } else {
+      Pause own = pauses.get(new Subject(identity.method(), identity.caller()));
+      Pause.Asker asker = new Pause.Asker(identity.caller(), own == null ? 0 : own.latestUnknown());
       // A trial is not limited, or those that hang would keep the next ones out.
-      refusal = begun.stream().anyMatch(pause -> pause.holdsBack(now)) ? PAUSED : null;
+      refusal = begun.stream().anyMatch(pause -> pause.holdsBack(asker, now)) ? PAUSED : null;
     }
     // An overload often brings a pause too, and the calls will still be there when that ends.
     if (refusal != null && limit != null) {
@@ -143,8 +146,8 @@ public final class StartGate {
       case NOTHING -> {}
     }
     if (lesson == Lesson.TIMED_OUT
-        && limit.wasOverloaded(place.start())
-        && limits.replace(method, limit, ConcurrencyLimit.afterOverload(now))) {
+        && limit.timeOut(place.start())
+        && limits.replace(method, limit, limit.afterOverload(now))) {
       log.warn(
           "Limiting the attempts of method={}: they timed out with running={} at once",
           method,
@@ -158,9 +161,10 @@ public final class StartGate {
     if (pauseAfter == 0) {
       return;
     }
+    unknownsSeen++;
     for (Subject subject : subjectsOf(identity)) {
       Pause pause = pauses.computeIfAbsent(subject, unused -> new Pause(identity.caller()));
-      long unknowns = pause.addUnknown(identity.caller());
+      long unknowns = pause.addUnknown(identity.caller(), unknownsSeen);
       if (unknowns >= pauseAfter
           && !pause.hasBegun()
           && (subject.caller() != null || pause.spansCallers())) {

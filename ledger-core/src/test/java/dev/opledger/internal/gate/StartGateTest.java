@@ -19,6 +19,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The gate under a clock that the test moves, in milliseconds. */
 class StartGateTest {
@@ -61,6 +62,33 @@ class StartGateTest {
 
     assertThat(refusal("ann")).isNull();
     assertThat(gate.paused()).isZero();
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 3})
+  void busyCallersThatGoOnFailingDoNotTakeEveryTrial(int busy) {
+    long outageEnd = 10_000;
+    end("ben", Lesson.UNKNOWN);
+    for (; now < outageEnd + 30_000; now += 10) {
+      gate.enter(identity("ann" + now / 10 % busy), TIMEOUT).end(Lesson.UNKNOWN);
+      if (now % 1000 == 500) {
+        Ticket ben = gate.enter(identity("ben"), TIMEOUT);
+        ben.end(now < outageEnd || ben.refusal() != null ? Lesson.UNKNOWN : Lesson.DEFINITE);
+      }
+    }
+
+    assertThat(refusal("ben")).isNull();
+  }
+
+  @Test
+  void trialDoesNotWaitLongForACallerThatHasGone() {
+    endTimes(9, "ann", Lesson.UNKNOWN);
+    end("ben", Lesson.UNKNOWN);
+    assertThat(refusal("cy")).isNotNull();
+
+    now += 5000;
+
+    assertThat(refusal("ben")).isNull();
   }
 
   @Test
@@ -127,18 +155,29 @@ class StartGateTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"10, 100, 10", "10, 100, 0", "2, 500, 10", "200, 1000, 10"})
+  @CsvSource({
+    "10, 100, 10, 0",
+    "10, 100, 0, 0",
+    "2, 500, 10, 0",
+    "200, 1000, 10, 0",
+    "10, 100, 10, 40",
+    "2, 500, 10, 80"
+  })
   void threefoldOverloadOfAQueueStopsTimingOutAndKeepsItBusy(
-      int workers, int millis, int pauseAfter) {
+      int workers, int millis, int pauseAfter, int percentQuick) {
     gate = gate(pauseAfter);
+    SplittableRandom random = new SplittableRandom(1);
     PriorityQueue<Long> freeAt = new PriorityQueue<>(Collections.nCopies(workers, 0L));
     double capacity = workers * 1000.0 / millis;
 
     List<Sent> calls =
         offer(
-            3 * capacity,
+            3 * capacity * 100 / (100 - percentQuick),
             600_000,
             start -> {
+              if (random.nextInt(100) < percentQuick) {
+                return start;
+              }
               long end = Math.max(start, freeAt.remove()) + millis;
               freeAt.add(end);
               return end;
@@ -147,8 +186,11 @@ class StartGateTest {
     long firstTimeout =
         calls.stream().filter(Sent::timedOut).findFirst().orElseThrow().start()
             + TIMEOUT.toMillis();
-    List<Sent> later = calls.stream().filter(call -> call.start() > firstTimeout).toList();
-    assertThat(later.stream().filter(Sent::timedOut).count()).isLessThan(10);
+    List<Sent> later =
+        calls.stream()
+            .filter(call -> call.start() > firstTimeout && call.end() > call.start())
+            .toList();
+    assertThat(later.stream().filter(Sent::timedOut).count()).isLessThan(later.size() / 200);
     assertThat((double) later.size()).isGreaterThan(0.9 * 600 * capacity);
   }
 
@@ -171,6 +213,28 @@ class StartGateTest {
     offer(20, 300_000, start -> start + 4800);
 
     assertThat(offer(20, 10_000, start -> start + 4800)).hasSize(200);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"3300, 1", "3600, 1", "3600, 10", "3600, 40", "4800, 1", "4800, 30", "4800, 80"})
+  void quickAnswersAmongSlowOnesDoNotKeepAMethodLimited(int millis, int percentQuick) {
+    SplittableRandom random = new SplittableRandom(1);
+    LongUnaryOperator work = start -> start + (random.nextInt(100) < percentQuick ? 5 : millis);
+    offer(20, 10_000, start -> start + 60_000);
+    offer(20, 300_000, work);
+
+    assertThat(offer(20, 10_000, work)).hasSize(200);
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {3300, 3600, 4800})
+  void spellOfQuickAnswersDoesNotKeepASlowMethodLimited(int millis) {
+    gate = gate(0);
+    offer(20, 7_000, start -> start + 60_000);
+    offer(20, 10_000, start -> start + (start < 14_500 ? 5 : millis));
+    offer(20, 300_000, start -> start + millis);
+
+    assertThat(offer(20, 10_000, start -> start + millis)).hasSize(200);
   }
 
   @Test
