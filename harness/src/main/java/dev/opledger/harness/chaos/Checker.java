@@ -44,9 +44,10 @@ final class Checker {
       EnumSet.of(Route.LARGE_RESPONSE, Route.OVERSIZED_RESPONSE);
 
   /**
-   * What one outage may cost one proxy: the run that pauses it, its running calls and its trials.
+   * What one outage may cost one proxy: the run that pauses it, its running calls and its trials. A
+   * slow answer to an earlier call can end the pause, and then it takes another run.
    */
-  private static final int UNKNOWNS_FOR_AN_OUTAGE = 25;
+  private static final int UNKNOWNS_FOR_AN_OUTAGE = 40;
 
   /** A broken session can make a true unknown, as between an empty completion and its write. */
   private static final int KEYS_FOR_AN_UNKNOWN = 1_000;

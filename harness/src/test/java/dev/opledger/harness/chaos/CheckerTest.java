@@ -283,8 +283,8 @@ class CheckerTest {
     Fault outage = fault(Kind.PROVIDER_OUTAGE, "", 0);
 
     assertThat(brokenByUnknowns(5, false)).containsExactly(Rule.NO_FLOOD);
-    assertThat(brokenByUnknowns(50, false, outage)).isEmpty();
-    assertThat(brokenByUnknowns(60, false, outage)).containsExactly(Rule.NO_FLOOD);
+    assertThat(brokenByUnknowns(80, false, outage)).isEmpty();
+    assertThat(brokenByUnknowns(90, false, outage)).containsExactly(Rule.NO_FLOOD);
     assertThat(brokenByUnknowns(60, true)).isEmpty();
     assertThat(brokenByUnknowns(60, false, fault(Kind.KILL_INSTANCE, "owner", 1))).isEmpty();
   }
