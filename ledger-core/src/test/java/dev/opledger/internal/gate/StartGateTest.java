@@ -190,7 +190,7 @@ class StartGateTest {
         calls.stream()
             .filter(call -> call.start() > firstTimeout && call.end() > call.start())
             .toList();
-    assertThat(later.stream().filter(Sent::timedOut).count()).isLessThan(later.size() / 200);
+    assertThat(later.stream().filter(Sent::timedOut).count()).isLessThan(10);
     assertThat((double) later.size()).isGreaterThan(0.9 * 600 * capacity);
   }
 
