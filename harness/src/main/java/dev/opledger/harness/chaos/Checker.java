@@ -40,18 +40,6 @@ final class Checker {
   private static final Set<Route> MAY_THROW =
       EnumSet.of(
           Route.MISBEHAVING, Route.ESCAPING, Route.ORDER, Route.COMPLETED, Route.EMPTY_COMPLETION);
-  private static final Set<Route> BURSTING =
-      EnumSet.of(Route.LARGE_RESPONSE, Route.OVERSIZED_RESPONSE);
-
-  /**
-   * What one outage may cost one proxy: the run that pauses it, its running calls and its trials. A
-   * slow answer to an earlier call can end the pause, and then it takes another run.
-   */
-  private static final int UNKNOWNS_FOR_AN_OUTAGE = 40;
-
-  /** A broken session can make a true unknown, as between an empty completion and its write. */
-  private static final int KEYS_FOR_AN_UNKNOWN = 1_000;
-
   private static final Set<Kind> LOST_CLAIMS =
       EnumSet.of(
           Kind.IMMEDIATE_SHUTDOWN,
@@ -140,33 +128,24 @@ final class Checker {
         .filter(
             fault -> fault.endMillis() - fault.startMillis() > Node.TIME_TO_FAIL_OVER.toMillis())
         .forEach(fault -> violations.add(new Violation(Rule.FINDS_SECOND_HOST, fault.toString())));
-    List<Key> unexplained = unexplained(keys);
-    if (unexplained.size() > floodMark(keys)) {
-      String detail = unexplained.size() + " keys, such as " + describe(unexplained.get(0));
+    Unexplained unexplained = unexplained(keys);
+    if (unexplained.isFlood()) {
+      String detail =
+          unexplained.keys().size() + " keys, such as " + describe(unexplained.keys().get(0));
       violations.add(new Violation(Rule.NO_FLOOD, detail));
     }
     return violations;
   }
 
-  /** The keys that are left unknown, though no script asked for that and no instance was lost. */
-  List<Key> unexplained(List<Key> keys) {
-    return keys.stream()
-        .filter(key -> !evidence.scripted().contains(key.text()))
-        .filter(key -> evidence.unknownOf(key).filter(row -> excuseFor(row).isEmpty()).isPresent())
-        .toList();
-  }
-
-  /**
-   * Allows for one burst of large responses. A proxy that has seen none admits them all, and those
-   * that it has no room for can wait at the upstream until their timeout.
-   */
-  long floodMark(List<Key> keys) {
-    long large = unexplained(keys).stream().filter(key -> BURSTING.contains(key.route())).count();
+  Unexplained unexplained(List<Key> keys) {
+    List<Key> unknown =
+        keys.stream()
+            .filter(key -> !evidence.scripted().contains(key.text()))
+            .filter(
+                key -> evidence.unknownOf(key).filter(row -> excuseFor(row).isEmpty()).isPresent())
+            .toList();
     long outages = faults.stream().filter(fault -> fault.kind() == Kind.PROVIDER_OUTAGE).count();
-    return outages * Deployment.PROXIES.size() * UNKNOWNS_FOR_AN_OUTAGE
-        + Math.min(large, Clients.BURST_KEYS)
-        + 1
-        + keys.size() / KEYS_FOR_AN_UNKNOWN;
+    return new Unexplained(unknown, keys.size(), outages);
   }
 
   private boolean breaks(Rule rule, Key key, List<Effect> effects, @Nullable Row row) {

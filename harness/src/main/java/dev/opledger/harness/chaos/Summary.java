@@ -98,11 +98,9 @@ final class Summary {
             .flatMap(key -> evidence.unknownOf(key).stream())
             .toList(),
         row -> checker.excuseFor(row).map(Summary::words).orElse("unexplained"));
-    add(
-        "Of those, that no script or kill explains",
-        checker.unexplained(keys),
-        key -> words(key.route()));
-    line("  the most that is not a flood", checker.floodMark(keys));
+    Unexplained unexplained = checker.unexplained(keys);
+    add("Of those, that no script or kill explains", unexplained.keys(), key -> words(key.route()));
+    line("  the most that is not a flood", unexplained.floodMark());
   }
 
   void addScripts(List<Journal.Line> journal) {
