@@ -55,7 +55,10 @@ public final class StartGate {
     this.metrics = metrics;
   }
 
-  /** Why an attempt would be refused now, or null if it would not. It reserves nothing. */
+  /**
+   * Why an attempt would be refused now, or null if it would not. It takes no place, but does put
+   * the caller in line for a trial.
+   */
   public synchronized @Nullable Declined refusal(Identity identity) {
     long now = clock.getAsLong();
     List<Pause> begun = pausesOf(identity);
