@@ -2,11 +2,13 @@ package dev.opledger.internal.gate;
 
 import dev.opledger.internal.model.Hash;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BiPredicate;
 import org.jspecify.annotations.Nullable;
 
 /**
  * A run of unknown endings, and the pause that it becomes. Its user provides the locking, and
- * forgets it at the next definite ending.
+ * forgets it at a definite ending that {@linkplain #isEndedBy ends it}. Attempts are known by their
+ * serial numbers, which are in the order of their starts.
  */
 final class Pause {
   private static final long FIRST_GAP_NANOS = TimeUnit.SECONDS.toNanos(1);
@@ -30,6 +32,7 @@ final class Pause {
   private final Hash firstCaller;
   private boolean spansCallers;
   private long unknowns;
+  private long earliestUnknown = Long.MAX_VALUE;
   private long latestUnknown;
 
   /** Of those that have asked since the last trial, the one that failed longest ago. */
@@ -46,9 +49,21 @@ final class Pause {
 
   /** Adds an unknown ending to the run, and returns the run's length. */
   long addUnknown(Hash caller, long serial) {
-    latestUnknown = serial;
+    earliestUnknown = Math.min(earliestUnknown, serial);
+    latestUnknown = Math.max(latestUnknown, serial);
     spansCallers |= !caller.equals(firstCaller);
     return ++unknowns;
+  }
+
+  /**
+   * An attempt that started before the whole run says nothing of an outage that has begun since.
+   * Yet it ends a run that has a gap, or quick failures among slow successes would make a pause.
+   *
+   * @param runsBetween whether an attempt between these two is still running, and could join
+   */
+  boolean isEndedBy(long definite, BiPredicate<Long, Long> runsBetween) {
+    return definite >= earliestUnknown
+        || (!hasBegun() && runsBetween.test(earliestUnknown, latestUnknown));
   }
 
   long latestUnknown() {

@@ -9,6 +9,8 @@ import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableMap;
+import java.util.TreeMap;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
@@ -36,6 +38,11 @@ public final class StartGate {
 
   /** Whom a pause is for. With no caller it is for all. */
   private record Subject(String method, @Nullable Hash caller) {
+    boolean covers(Identity identity) {
+      return method.equals(identity.method())
+          && (caller == null || caller.equals(identity.caller()));
+    }
+
     String describe() {
       return caller == null ? "all" : caller.hex();
     }
@@ -46,7 +53,11 @@ public final class StartGate {
   private final Supplier<Metrics> metrics;
   private final Map<Subject, Pause> pauses = new Recent<>();
   private final Map<String, ConcurrencyLimit> limits = new Recent<>();
-  private long unknownsSeen;
+
+  /** By serial number. */
+  private final NavigableMap<Long, Identity> running = new TreeMap<>();
+
+  private long started;
 
   /** {@code pauseAfter} is the length of a run that pauses, or 0 for no pauses. */
   public StartGate(int pauseAfter, LongSupplier clock, Supplier<Metrics> metrics) {
@@ -84,7 +95,7 @@ public final class StartGate {
     long now = clock.getAsLong();
     Declined refusal = refusal(identity);
     if (refusal != null) {
-      return new Ticket(identity, refusal, null);
+      return new Ticket(identity, 0, refusal, null);
     }
     ConcurrencyLimit limit =
         limits.computeIfAbsent(identity.method(), unused -> ConcurrencyLimit.none());
@@ -93,8 +104,9 @@ public final class StartGate {
     }
     List<Pause> trialOf = pausesOf(identity);
     trialOf.forEach(pause -> pause.startTrial(now));
+    running.put(++started, identity);
     return new Ticket(
-        identity, null, new Place(limit, limit.start(now, timeout.toNanos()), trialOf));
+        identity, started, null, new Place(limit, limit.start(now, timeout.toNanos()), trialOf));
   }
 
   /** How many methods, and callers of a method, are paused. */
@@ -108,11 +120,14 @@ public final class StartGate {
   /** One attempt's passage through the gate. */
   public final class Ticket {
     private final Identity identity;
+    private final long serial;
     private final @Nullable Declined refusal;
     private @Nullable Place place;
 
-    private Ticket(Identity identity, @Nullable Declined refusal, @Nullable Place place) {
+    private Ticket(
+        Identity identity, long serial, @Nullable Declined refusal, @Nullable Place place) {
       this.identity = identity;
+      this.serial = serial;
       this.refusal = refusal;
       this.place = place;
     }
@@ -128,23 +143,24 @@ public final class StartGate {
         Place held = place;
         place = null;
         if (held != null) {
-          leave(identity, held, lesson);
+          leave(identity, serial, held, lesson);
         }
         if (lesson == Lesson.DEFINITE && !pauses.isEmpty()) {
-          subjectsOf(identity).forEach(StartGate.this::resume);
+          subjectsOf(identity).forEach(subject -> resume(subject, serial));
         }
       }
     }
   }
 
-  private void leave(Identity identity, Place place, Lesson lesson) {
+  private void leave(Identity identity, long serial, Place place, Lesson lesson) {
     long now = clock.getAsLong();
     String method = identity.method();
     ConcurrencyLimit limit = place.limit();
     limit.leave();
+    running.remove(serial);
     switch (lesson) {
       case DEFINITE -> limit.finish(place.start(), now);
-      case UNKNOWN, TIMED_OUT -> countUnknown(identity, now);
+      case UNKNOWN, TIMED_OUT -> countUnknown(identity, serial, now);
       case NEVER_STARTED -> place.trialOf().forEach(pause -> pause.cancelTrial(now));
       case NOTHING -> {}
     }
@@ -160,14 +176,13 @@ public final class StartGate {
     }
   }
 
-  private void countUnknown(Identity identity, long now) {
+  private void countUnknown(Identity identity, long serial, long now) {
     if (pauseAfter == 0) {
       return;
     }
-    unknownsSeen++;
     for (Subject subject : subjectsOf(identity)) {
       Pause pause = pauses.computeIfAbsent(subject, unused -> new Pause(identity.caller()));
-      long unknowns = pause.addUnknown(identity.caller(), unknownsSeen);
+      long unknowns = pause.addUnknown(identity.caller(), serial);
       if (unknowns >= pauseAfter
           && !pause.hasBegun()
           && (subject.caller() != null || pause.spansCallers())) {
@@ -183,9 +198,16 @@ public final class StartGate {
     }
   }
 
-  private void resume(Subject subject) {
-    Pause ended = pauses.remove(subject);
-    if (ended != null && ended.hasBegun()) {
+  private void resume(Subject subject, long definite) {
+    Pause pause = pauses.get(subject);
+    if (pause == null
+        || !pause.isEndedBy(
+            definite,
+            (from, to) -> running.subMap(from, to).values().stream().anyMatch(subject::covers))) {
+      return;
+    }
+    pauses.remove(subject);
+    if (pause.hasBegun()) {
       log.info("Resumed method={} caller_fingerprint={}", subject.method(), subject.describe());
     }
   }

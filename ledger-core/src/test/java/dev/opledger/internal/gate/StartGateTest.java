@@ -7,9 +7,11 @@ import dev.opledger.internal.gate.StartGate.Ticket;
 import dev.opledger.internal.model.Identity;
 import dev.opledger.internal.report.Metrics;
 import java.time.Duration;
+import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
+import java.util.Deque;
 import java.util.List;
 import java.util.PriorityQueue;
 import java.util.SplittableRandom;
@@ -113,6 +115,55 @@ class StartGateTest {
 
     late.end(Lesson.DEFINITE);
     assertThat(refusal("ann")).isNull();
+  }
+
+  @Test
+  void slowSuccessesFromBeforeAnOutageEndNeitherTheRunNorThePause() {
+    List<Ticket> slow = Stream.generate(() -> enter("ann")).limit(30).toList();
+
+    int unknowns = 0;
+    for (Ticket earlier : slow) {
+      Ticket call = gate.enter(identity("ann"), TIMEOUT);
+      unknowns += call.refusal() == null ? 1 : 0;
+      call.end(Lesson.UNKNOWN);
+      earlier.end(Lesson.DEFINITE);
+    }
+
+    assertThat(unknowns).isEqualTo(10);
+    assertThat(refusal("ann")).isEqualTo(Reason.NOT_APPLIED);
+  }
+
+  @Test
+  void anotherCallersRunningCallsAreNoGapInARun() {
+    Ticket slow = enter("ann");
+    for (int i = 0; i < 9; i++) {
+      end("ann", Lesson.UNKNOWN);
+      enter("ben");
+    }
+    slow.end(Lesson.DEFINITE);
+    end("ann", Lesson.UNKNOWN);
+
+    assertThat(refusal("ann")).isEqualTo(Reason.NOT_APPLIED);
+    assertThat(refusal("ben")).isNull();
+  }
+
+  /** Here 200 calls fail before the first success that started after the first failure. */
+  @Test
+  void quickFailuresAmongSlowSuccessesPauseNothing() {
+    SplittableRandom random = new SplittableRandom(1);
+    Deque<Ticket> slow = new ArrayDeque<>();
+    Stream.generate(() -> enter("ann")).limit(2000).forEach(slow::add);
+
+    for (int i = 0; i < 20_000; i++) {
+      if (random.nextInt(10) == 0) {
+        end("ann", Lesson.UNKNOWN);
+      } else {
+        slow.add(enter("ann"));
+        slow.remove().end(Lesson.DEFINITE);
+      }
+    }
+
+    assertThat(gate.paused()).isZero();
   }
 
   @Test
