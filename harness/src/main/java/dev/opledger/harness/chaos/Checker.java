@@ -137,6 +137,17 @@ final class Checker {
     return violations;
   }
 
+  /** A proxy drops a large response only near its timeout, and then gives it to nobody. */
+  private static boolean mayHaveBeenDropped(Key key, @Nullable Row row) {
+    if (key.route() != Route.LARGE_RESPONSE || row == null || key.verdicts().contains(Answer.OK)) {
+      return false;
+    }
+    long earliest = row.claimed().plus(Node.TIMEOUT.dividedBy(2)).toEpochMilli();
+    return key.answers().stream()
+        .filter(answer -> answer.verdict().equals(Answer.WITHOUT_RESPONSE))
+        .allMatch(answer -> answer.heardMillis() > earliest);
+  }
+
   Unexplained unexplained(List<Key> keys) {
     List<Key> unknown =
         keys.stream()
@@ -198,7 +209,7 @@ final class Checker {
       case LARGE_RESPONSE_IS_STORED ->
           key.route() == Route.OVERSIZED_RESPONSE
               ? Collections.frequency(verdicts, Answer.OK) > 1
-              : withoutResponse;
+              : withoutResponse && !mayHaveBeenDropped(key, row);
       case DOOMED_STAYS_UNDONE ->
           effects.stream().anyMatch(effect -> effect.id().startsWith(LibraryServer.DOOMED));
       case ESCAPE_STAYS_UNKNOWN ->

@@ -152,7 +152,7 @@ class CheckerTest {
   }
 
   @Test
-  void responseIsLeftOutExactlyIfItIsOverTheLimit() {
+  void responseIsLeftOutIfItIsOverTheLimit() {
     use(Route.OVERSIZED_RESPONSE);
     told(Answer.WITHOUT_RESPONSE);
     assertThat(broken(RELEASED)).containsExactly(Rule.OK_HAS_ITS_EFFECT);
@@ -162,6 +162,22 @@ class CheckerTest {
     receipts("7");
     assertThat(broken(COMMITTED)).containsExactly(Rule.LARGE_RESPONSE_IS_STORED);
     use(Route.LARGE_RESPONSE);
+    assertThat(broken(COMMITTED)).containsExactly(Rule.LARGE_RESPONSE_IS_STORED);
+  }
+
+  @Test
+  void largeResponseMayBeDroppedOnlyLateAndForEveryone() {
+    use(Route.LARGE_RESPONSE);
+    effect("7", null);
+    long late = CLAIMED.plus(Node.TIMEOUT).toEpochMilli();
+    Answer dropped = new Answer(0, late, "proxy-1", Answer.WITHOUT_RESPONSE, "");
+    key.answers().add(dropped);
+    assertThat(broken(COMMITTED)).isEmpty();
+    receipts("7");
+    assertThat(broken(COMMITTED)).containsExactly(Rule.LARGE_RESPONSE_IS_STORED);
+
+    key.answers().retainAll(List.of(dropped));
+    told(Answer.WITHOUT_RESPONSE);
     assertThat(broken(COMMITTED)).containsExactly(Rule.LARGE_RESPONSE_IS_STORED);
   }
 

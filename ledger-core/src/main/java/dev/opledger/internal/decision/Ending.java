@@ -49,6 +49,10 @@ public record Ending(
   public static final Ending TIMED_OUT =
       of(Kind.UNANSWERED, "the handler did not end within the ledger's timeout");
 
+  /** A success whose response was read and dropped, for want of memory. */
+  public static final Ending RESPONSE_DROPPED =
+      new Ending(Kind.SUCCESS, Outcome.success(null), "its response was dropped", "", false);
+
   /** An ending with no outcome. */
   public static Ending of(Kind kind, String cause) {
     return new Ending(kind, null, cause, "", false);

@@ -1,5 +1,7 @@
 package dev.opledger.internal.decision;
 
+import static java.util.Objects.requireNonNullElse;
+
 import dev.opledger.AttemptWrapper.Completion;
 import dev.opledger.Reason;
 import dev.opledger.internal.decision.Answer.Declined;
@@ -8,6 +10,7 @@ import dev.opledger.internal.decision.Facts.Mode;
 import dev.opledger.internal.decision.WriteResult.AlreadyCommitted;
 import dev.opledger.internal.decision.WriteResult.Lost;
 import dev.opledger.internal.decision.WriteResult.Written;
+import dev.opledger.internal.model.Outcome;
 import dev.opledger.internal.model.Row;
 import dev.opledger.internal.model.State;
 
@@ -30,8 +33,15 @@ public final class Verdicts {
     } else {
       verdict = tooSlow(facts, plan);
     }
-    Answer answer = facts.steps().correct(verdict.answer());
+    Answer answer = facts.steps().correct(sendable(verdict));
     return new Verdict(answer, verdict.completion(), verdict.stored());
+  }
+
+  /** In place of a dropped response comes the one that the upstream completed with, if any. */
+  private static Answer sendable(Verdict verdict) {
+    return verdict.answer() instanceof Executed own && own.ending().equals(Ending.RESPONSE_DROPPED)
+        ? Answer.replay(requireNonNullElse(verdict.stored(), Outcome.success(null)))
+        : verdict.answer();
   }
 
   /** An upstream that committed and then failed to answer has left its answer in the row. */

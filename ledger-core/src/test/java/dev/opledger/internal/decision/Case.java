@@ -38,13 +38,17 @@ final class Case {
         case "step-refused" -> steps.add(State.REJECTED);
         case "step-running" -> steps.add(State.IN_PROGRESS);
         case "step-unknown" -> steps.add(State.COMPLETION_UNKNOWN);
-        case "overdue", "too-large", "doomed" -> {}
+        case "overdue", "too-large", "doomed", "dropped" -> {}
         default -> throw new IllegalArgumentException(word);
       }
     }
     return new Facts(
         mode,
-        new Report(ending(kind), origin, declared, ""),
+        new Report(
+            given.contains("dropped") ? Ending.RESPONSE_DROPPED : ending(kind),
+            origin,
+            declared,
+            ""),
         given.contains("overdue"),
         !given.contains("too-large"),
         use,

@@ -145,6 +145,17 @@ class VerdictsTest {
   }
 
   @Test
+  void droppedResponseIsASuccessAndGivesWayToOneThatWasCompleted() {
+    Facts facts = facts(Mode.EXTERNAL, Kind.SUCCESS, "dropped");
+    Plan plan = Plans.forEnding(facts);
+
+    assertThat(plan.to()).isEqualTo(State.COMMITTED);
+    assertVerdict(Verdicts.of(facts, plan, new TooSlow()), "APPLIED_WITHOUT_RESPONSE APPLIED");
+    assertVerdict(
+        Verdicts.of(facts, plan, new AlreadyCommitted(row(State.COMMITTED))), "replay APPLIED");
+  }
+
+  @Test
   void rowOfAnotherRequestIsNotReplayedToAnOwnerThatHasLost() {
     Lost lost = new Lost(row(State.COMMITTED), false, false);
 

@@ -177,6 +177,11 @@ public final class ExecutableApi {
     return Status.UNKNOWN.withCause(new KnownEnding(Ending.of(Ending.Kind.UNANSWERED, why)));
   }
 
+  /** The status of a call that succeeded, and whose response the proxy has dropped. */
+  public static Status responseDropped() {
+    return Status.UNKNOWN.withCause(new KnownEnding(Ending.RESPONSE_DROPPED));
+  }
+
   private static RequestReader reader(Requests requests) {
     return new RawRequestReader(
         requests.bytes(),

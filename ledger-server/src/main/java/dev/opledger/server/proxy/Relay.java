@@ -16,6 +16,8 @@ import io.grpc.Status;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /**
  * One call on its way to the upstream and back. It asks either side for a message only when the
@@ -23,6 +25,8 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * the {@link Context}: the client's for a call that passes through, the ledger's for a keyed one.
  */
 final class Relay extends ServerCall.Listener<RawMessage> {
+  private static final Logger log = LoggerFactory.getLogger(Relay.class);
+
   private static final Duration NO_TIMEOUT = Duration.ofNanos(Long.MAX_VALUE);
 
   private final ServerCall<RawMessage, RawMessage> client;
@@ -110,6 +114,8 @@ final class Relay extends ServerCall.Listener<RawMessage> {
   }
 
   private final class Answers extends ClientCall.Listener<RawMessage> {
+    private volatile boolean dropping;
+
     @Override
     public void onHeaders(Metadata headers) {
       if (GZIP.equals(headers.get(ENCODING))) {
@@ -120,6 +126,12 @@ final class Relay extends ServerCall.Listener<RawMessage> {
 
     @Override
     public void onMessage(RawMessage response) {
+      dropping = dropping || account.mustDropResponse();
+      if (dropping) {
+        account.responsePassedOn();
+        upstream.readNextResponse();
+        return;
+      }
       client.setMessageCompression(response.compressed);
       client.sendMessage(response);
       responsesPaused.set(true);
@@ -136,6 +148,13 @@ final class Relay extends ServerCall.Listener<RawMessage> {
       account.answerComplete();
       if (keyed && (status.getCode() == Status.Code.UNAVAILABLE || status.getCause() != null)) {
         target.lookSoon();
+      }
+      if (dropping && status.isOk()) {
+        String method = client.getMethodDescriptor().getFullMethodName();
+        log.warn(
+            "Dropped the response of a call to {}: no memory for it came free in time", method);
+        client.close(ExecutableApi.responseDropped(), new Metadata());
+        return;
       }
       client.close(keyed ? status : explained(status), trailers);
     }

@@ -5,10 +5,12 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Optional;
 import java.util.Set;
 import java.util.function.LongSupplier;
 import java.util.function.Predicate;
 import java.util.function.ToLongFunction;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,8 +20,9 @@ import org.jspecify.annotations.Nullable;
  * <p>Before a call's effect, what does not fit is refused. That is a request over the limit for
  * requests, or a call whose answer would pass the limit for answers if it is like its method's
  * recent ones. After the effect nothing is refused. Answers may then take twice their limit, and
- * beyond that they wait at the upstream. Clients that stall make way for calls that need their
- * room.
+ * beyond that they wait at the upstream. One that would wait until its timeout is read and dropped,
+ * since its status is worth more than its response. Clients that stall make way for calls that need
+ * their room.
  *
  * <p>A request or an answer of at most {@link #FREE_BYTES} is not counted. The limit on calls
  * bounds those.
@@ -192,14 +195,26 @@ public final class MemoryBudget {
     return resumed;
   }
 
-  /** Counts only answers that can leave without that turn, or they would wait for each other. */
   private @Nullable Account nextTurn() {
-    long whole = sum(each -> !each.arriving && each.canArrive(), Account::answerBytes);
-    return accounts.stream()
-        .filter(each -> each.resume != null && each.canArrive())
-        .findFirst()
-        .filter(next -> whole + Math.min(next.counted, limit / 2) <= 2 * limit)
-        .orElse(null);
+    Optional<Account> next = waiting().findFirst();
+    if (next.isEmpty() || wholeBytes() + Math.min(next.get().counted, limit / 2) <= 2 * limit) {
+      return next.orElse(null);
+    }
+    if (sum(each -> each.readWithoutRoom && !each.arriving, each -> each.responseBytes) > 0) {
+      return null;
+    }
+    next = waiting().filter(Account::isOutOfTime).findFirst();
+    next.ifPresent(each -> each.readWithoutRoom = true);
+    return next.orElse(null);
+  }
+
+  private Stream<Account> waiting() {
+    return accounts.stream().filter(each -> each.resume != null && each.canArrive());
+  }
+
+  /** Counts only answers that can leave without a turn, or they would wait for each other. */
+  private long wholeBytes() {
+    return sum(each -> !each.arriving && each.canArrive(), Account::answerBytes);
   }
 
   /**
@@ -245,9 +260,16 @@ public final class MemoryBudget {
     private long clientNanos = nanoClock.getAsLong();
 
     /** Null unless its work has started and is not done. */
-    private @Nullable Duration lateAfter;
+    private @Nullable Duration timeout;
 
     private long startNanos;
+
+    /** From its start until its response first asked for room. Null before that. */
+    private @Nullable Duration askedAfter;
+
+    /** Its turn came because it was out of time. Only one such response is whole at once. */
+    private volatile boolean readWithoutRoom;
+
     private boolean arriving;
     private boolean ended;
 
@@ -301,12 +323,12 @@ public final class MemoryBudget {
           () -> {
             accounts.add(this);
             startNanos = nanoClock.getAsLong();
-            lateAfter = timeout.dividedBy(3);
+            this.timeout = timeout;
           });
     }
 
     public void workDone() {
-      change(() -> lateAfter = null);
+      change(() -> timeout = null);
     }
 
     /**
@@ -333,6 +355,9 @@ public final class MemoryBudget {
           () -> {
             responseBytes += bytes;
             arriving = true;
+            if (askedAfter == null) {
+              askedAfter = Duration.ofNanos(nanoClock.getAsLong() - startNanos);
+            }
             expected = Math.max(expected, expectedOf(method));
             resume = read;
           });
@@ -347,6 +372,14 @@ public final class MemoryBudget {
             arriving = false;
             resume = null;
           });
+    }
+
+    /** Whether a whole response has no room. If so, drop it and call {@link #responsePassedOn}. */
+    public boolean mustDropResponse() {
+      if (readWithoutRoom) {
+        change(() -> readWithoutRoom = wholeBytes() > 2 * limit);
+      }
+      return readWithoutRoom;
     }
 
     /**
@@ -369,6 +402,7 @@ public final class MemoryBudget {
       change(
           () -> {
             expected = 0;
+            readWithoutRoom = false;
             // Cancelled calls and short errors say nothing about the answers that will follow.
             if (ended && (largestResponse >= 0 || metadataBytes > FREE_BYTES)) {
               sizes.add(method, metadataBytes + Math.max(largestResponse, 0));
@@ -417,7 +451,7 @@ public final class MemoryBudget {
     }
 
     private void recount() {
-      boolean closed = state == ClientState.GONE && lateAfter == null;
+      boolean closed = state == ClientState.GONE && timeout == null;
       if (closed) {
         accounts.remove(this);
         arriving = false;
@@ -444,11 +478,18 @@ public final class MemoryBudget {
     }
 
     private boolean isHeldUp() {
-      return resume != null || (lateAfter != null && !canArrive());
+      return resume != null || (timeout != null && !canArrive());
     }
 
     private boolean isLate() {
-      return isHeldUp() && lateAfter != null && hasPassed(lateAfter, startNanos);
+      return isHeldUp() && timeout != null && hasPassed(timeout.dividedBy(3), startNanos);
+    }
+
+    /** It has waited two thirds of the time that it had. The rest is for reading all that wait. */
+    private boolean isOutOfTime() {
+      return timeout != null
+          && askedAfter != null
+          && hasPassed(timeout.minus(timeout.minus(askedAfter).dividedBy(3)), startNanos);
     }
   }
 

@@ -30,6 +30,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** 900 calls with 256 KiB of metadata each, which flow control does not hold back, in 256 MB. */
 @Tag(Slow.TAG)
@@ -148,6 +149,28 @@ class LargeMetadataTest {
     link.heal();
 
     assertThat(answers).containsOnlyKeys("OK", "OVERLOADED");
+  }
+
+  /** Only 16 of these fit, and no room comes free for the others. */
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void outageThatOutlastsTheTimeoutLeavesNoUnknownOfAMethodThatIsNew(boolean compressed) {
+    start("--db-timeout=2s", "--timeout=15s");
+    upstream.compressing = compressed;
+    upstream.gate = new CompletableFuture<>();
+    List<CompletableFuture<String>> calls =
+        IntStream.range(0, 26)
+            .mapToObj(n -> call(keyed("key-" + n), BulkUpstream.LARGEST))
+            .toList();
+    Waiting.until(() -> upstream.runs.size() == calls.size());
+
+    link.blackHole();
+    upstream.gate.complete(true);
+    Map<String, Long> answers = Load.count(calls);
+    link.heal();
+
+    assertThat(answers).containsOnlyKeys("OK", "APPLIED_WITHOUT_RESPONSE");
+    assertThat(answers.get("OK")).as("twice the limit, less one").isGreaterThanOrEqualTo(15);
   }
 
   @Test

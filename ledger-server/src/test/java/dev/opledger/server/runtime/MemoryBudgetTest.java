@@ -54,6 +54,47 @@ class MemoryBudgetTest {
   }
 
   @Test
+  void responsesThatWouldWaitPastTheirTimeoutAreReadAndDroppedOneAtATime() {
+    running().answer(2 * LIMIT);
+    Call first = running().ask(MIB);
+    Call second = running().ask(MIB);
+    pass(Duration.ofSeconds(39));
+    assertThat(List.of(first.reads, second.reads)).containsExactly(0, 0);
+
+    pass(Duration.ofSeconds(2));
+    assertThat(first.answer(MIB).account.mustDropResponse()).isTrue();
+    assertThat(List.of(first.reads, second.reads)).containsExactly(1, 0);
+
+    first.account.responsePassedOn();
+    assertThat(second.reads).isOne();
+  }
+
+  @Test
+  void aSlowMethodsResponseWaitsTwoThirdsOfTheTimeThatItHasLeft() {
+    running().answer(2 * LIMIT);
+    Call slow = running();
+    pass(Duration.ofSeconds(45));
+    slow.ask(MIB);
+
+    pass(Duration.ofSeconds(9));
+    assertThat(slow.reads).isZero();
+    pass(Duration.ofSeconds(2));
+    assertThat(slow.reads).isOne();
+  }
+
+  @Test
+  void aLateResponseIsKeptIfRoomHasComeFreeWhileItWasRead() {
+    Call stored = running().answer(2 * LIMIT);
+    Call late = running().ask(MIB);
+    pass(Duration.ofSeconds(41));
+    assertThat(late.reads).isOne();
+
+    stored.finish();
+
+    assertThat(late.answer(MIB).account.mustDropResponse()).isFalse();
+  }
+
+  @Test
   void aResponseThatStopsHalfwayLosesItsTurn() {
     running().ask(2 * LIMIT - 2 * MIB);
     Call next = running().ask(MIB);
