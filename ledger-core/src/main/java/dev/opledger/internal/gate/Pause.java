@@ -6,9 +6,8 @@ import java.util.function.BiPredicate;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A run of unknown endings, and the pause that it becomes. Its user provides the locking, and
- * forgets it at a definite ending that {@linkplain #isEndedBy ends it}. Attempts are known by their
- * serial numbers, which are in the order of their starts.
+ * A run of unknown endings, and the pause that it becomes. Attempts are known by their serial
+ * numbers, which are in the order of their starts. Its user provides the locking.
  */
 final class Pause {
   private static final long FIRST_GAP_NANOS = TimeUnit.SECONDS.toNanos(1);
@@ -32,8 +31,11 @@ final class Pause {
   private final Hash firstCaller;
   private boolean spansCallers;
   private long unknowns;
-  private long earliestUnknown = Long.MAX_VALUE;
+  private long sinceDefinite;
   private long latestUnknown;
+
+  /** The first attempt that can end it: the run's earliest, then its latest as the pause begins. */
+  private long endedFrom = Long.MAX_VALUE;
 
   /** Of those that have asked since the last trial, the one that failed longest ago. */
   private @Nullable Asker next;
@@ -47,23 +49,29 @@ final class Pause {
     this.firstCaller = firstCaller;
   }
 
-  /** Adds an unknown ending to the run, and returns the run's length. */
-  long addUnknown(Hash caller, long serial) {
-    earliestUnknown = Math.min(earliestUnknown, serial);
+  void addUnknown(Hash caller, long serial) {
+    endedFrom = hasBegun() ? endedFrom : Math.min(endedFrom, serial);
     latestUnknown = Math.max(latestUnknown, serial);
     spansCallers |= !caller.equals(firstCaller);
-    return ++unknowns;
+    unknowns++;
+    sinceDefinite++;
+  }
+
+  /** True if that ends the run. An attempt from before it says nothing of an outage since. */
+  boolean addDefinite(long serial) {
+    sinceDefinite = 0;
+    return serial >= endedFrom;
   }
 
   /**
-   * An attempt that started before the whole run says nothing of an outage that has begun since.
-   * Yet it ends a run that has a gap, or quick failures among slow successes would make a pause.
+   * Whether so many unknowns came in a row, in the order of their endings or of their starts. Quick
+   * failures among slow successes do neither, since those successes run between them.
    *
    * @param runsBetween whether an attempt between these two is still running, and could join
    */
-  boolean isEndedBy(long definite, BiPredicate<Long, Long> runsBetween) {
-    return definite >= earliestUnknown
-        || (!hasBegun() && runsBetween.test(earliestUnknown, latestUnknown));
+  boolean reaches(int length, BiPredicate<Long, Long> runsBetween) {
+    return sinceDefinite >= length
+        || (unknowns >= length && !runsBetween.test(endedFrom, latestUnknown));
   }
 
   long latestUnknown() {
@@ -75,6 +83,7 @@ final class Pause {
   }
 
   void begin(long nowNanos) {
+    endedFrom = latestUnknown;
     gapNanos = FIRST_GAP_NANOS;
     nextTrialNanos = nowNanos + gapNanos;
   }

@@ -182,10 +182,10 @@ public final class StartGate {
     }
     for (Subject subject : subjectsOf(identity)) {
       Pause pause = pauses.computeIfAbsent(subject, unused -> new Pause(identity.caller()));
-      long unknowns = pause.addUnknown(identity.caller(), serial);
-      if (unknowns >= pauseAfter
-          && !pause.hasBegun()
-          && (subject.caller() != null || pause.spansCallers())) {
+      pause.addUnknown(identity.caller(), serial);
+      if (!pause.hasBegun()
+          && (subject.caller() != null || pause.spansCallers())
+          && pause.reaches(pauseAfter, (from, to) -> runsBetween(subject, from, to))) {
         pause.begin(now);
         metrics.get().paused(subject.method());
         log.warn(
@@ -193,17 +193,18 @@ public final class StartGate {
                 + " show when it works again",
             subject.method(),
             subject.describe(),
-            unknowns);
+            (long) pauseAfter);
       }
     }
   }
 
+  private boolean runsBetween(Subject subject, long from, long to) {
+    return running.subMap(from, to).values().stream().anyMatch(subject::covers);
+  }
+
   private void resume(Subject subject, long definite) {
     Pause pause = pauses.get(subject);
-    if (pause == null
-        || !pause.isEndedBy(
-            definite,
-            (from, to) -> running.subMap(from, to).values().stream().anyMatch(subject::covers))) {
+    if (pause == null || !pause.addDefinite(definite)) {
       return;
     }
     pauses.remove(subject);

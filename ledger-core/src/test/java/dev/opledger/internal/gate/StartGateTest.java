@@ -134,6 +134,34 @@ class StartGateTest {
   }
 
   @Test
+  void callThatTimesOutFromBeforeAnOutageDoesNotLetSlowSuccessesEndThePause() {
+    List<Ticket> hung = List.of(enter("ann"), enter("ann"));
+    Ticket slow = enter("ann");
+    hung.get(0).end(Lesson.TIMED_OUT);
+    endTimes(9, "ann", Lesson.UNKNOWN);
+    hung.get(1).end(Lesson.TIMED_OUT);
+
+    slow.end(Lesson.DEFINITE);
+
+    assertThat(refusal("ann")).isEqualTo(Reason.NOT_APPLIED);
+  }
+
+  @Test
+  void runWithAGapPausesOnceTheGapHasFailedToo() {
+    Ticket slow = enter("ann");
+    endTimes(5, "ann", Lesson.UNKNOWN);
+    Ticket gap = enter("ann");
+    endTimes(4, "ann", Lesson.UNKNOWN);
+    slow.end(Lesson.DEFINITE);
+    end("ann", Lesson.UNKNOWN);
+    assertThat(refusal("ann")).isNull();
+
+    gap.end(Lesson.UNKNOWN);
+
+    assertThat(refusal("ann")).isEqualTo(Reason.NOT_APPLIED);
+  }
+
+  @Test
   void anotherCallersRunningCallsAreNoGapInARun() {
     Ticket slow = enter("ann");
     for (int i = 0; i < 9; i++) {
