@@ -155,8 +155,9 @@ final class Checker {
             .filter(
                 key -> evidence.unknownOf(key).filter(row -> excuseFor(row).isEmpty()).isPresent())
             .toList();
-    long outages = faults.stream().filter(fault -> fault.kind() == Kind.PROVIDER_OUTAGE).count();
-    return new Unexplained(unknown, keys.size(), outages);
+    List<Fault> outages =
+        faults.stream().filter(fault -> fault.kind() == Kind.PROVIDER_OUTAGE).toList();
+    return new Unexplained(unknown, keys.size(), outages, evidence);
   }
 
   private boolean breaks(Rule rule, Key key, List<Effect> effects, @Nullable Row row) {

@@ -33,7 +33,8 @@ final class Clients implements AutoCloseable {
   /** A call costs Citus five times as much, and instances must catch up between outages. */
   static final int CITUS_RATE = 30;
 
-  private static final int WARM_UP_KEYS = 40;
+  private static final int WARM_UP_WAVES = 15;
+  private static final int WAVE_KEYS = 40;
   private static final List<Route> WARM_UP =
       List.of(Route.TRANSFER, Route.PAYOUT, Route.PROXIED, Route.COMPLETED, Route.ORDER);
 
@@ -69,13 +70,16 @@ final class Clients implements AutoCloseable {
     return waiting.stream().map(client -> client.key).distinct().toList();
   }
 
-  /** Sends a few keys without faults, so that the first fault meets running code. */
+  /** Sends keys without faults. Cold processes cannot carry the rate, and starve the provider. */
   void warmUp() {
     SplittableRandom random = new SplittableRandom(0);
-    for (int n = 1; n <= WARM_UP_KEYS; n++) {
-      bring(new Key("warm-up-" + n, WARM_UP.get(n % WARM_UP.size())), random.split());
+    for (int n = 1; n <= WARM_UP_WAVES * WAVE_KEYS; n++) {
+      Route route = n % WAVE_KEYS == 1 ? Route.LARGE_RESPONSE : WARM_UP.get(n % WARM_UP.size());
+      bring(new Key("warm-up-" + n, route), random.split());
+      if (n % WAVE_KEYS == 0) {
+        Waiting.until(() -> keys.stream().noneMatch(key -> key.answers().isEmpty()));
+      }
     }
-    Waiting.until(() -> keys.stream().noneMatch(key -> key.answers().isEmpty()));
   }
 
   void bringKeys(SplittableRandom random, int perSecond, BooleanSupplier running)

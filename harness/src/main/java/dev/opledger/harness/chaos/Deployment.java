@@ -18,7 +18,7 @@ final class Deployment implements AutoCloseable {
   static final int ACCOUNTS = 1_000;
   static final long OPENING_BALANCE = 1_000_000_000;
 
-  static final List<String> PROXIES = List.of("proxy-1", "proxy-2");
+  private static final List<String> PROXIES = List.of("proxy-1", "proxy-2");
 
   private static final String POLICY = "methods: [{match: '*/Transfer', effect: transactional}]";
 

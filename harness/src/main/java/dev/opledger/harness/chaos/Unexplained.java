@@ -1,5 +1,9 @@
 package dev.opledger.harness.chaos;
 
+import static java.util.stream.Collectors.groupingBy;
+
+import dev.opledger.harness.chaos.Evidence.Row;
+import dev.opledger.harness.chaos.Key.Answer;
 import dev.opledger.harness.chaos.Key.Route;
 import java.util.EnumSet;
 import java.util.List;
@@ -11,15 +15,14 @@ import java.util.Set;
  * @param keysSent in the whole run
  * @param outages of the provider
  */
-record Unexplained(List<Key> keys, int keysSent, long outages) {
+record Unexplained(List<Key> keys, int keysSent, List<Fault> outages, Evidence evidence) {
   private static final Set<Route> BURSTING =
       EnumSet.of(Route.LARGE_RESPONSE, Route.OVERSIZED_RESPONSE);
 
-  /**
-   * What one outage may cost one proxy: the run that pauses it, its running calls and its trials. A
-   * slow answer to an earlier call can end the pause, and then it takes another run.
-   */
-  private static final int UNKNOWNS_FOR_AN_OUTAGE = 40;
+  /** Three runs of ten, since successes from the outage's first moment can end a run. */
+  private static final int UNKNOWNS_BEFORE_A_PAUSE = 30;
+
+  private static final int TRIALS_IN_AN_OUTAGE = 4;
 
   /** A broken session can make a true unknown, as between an empty completion and its write. */
   private static final int KEYS_FOR_AN_UNKNOWN = 1_000;
@@ -28,15 +31,56 @@ record Unexplained(List<Key> keys, int keysSent, long outages) {
     return keys.size() > floodMark();
   }
 
-  /**
-   * Allows for one burst of large responses. A proxy that has seen none admits them all, and those
-   * that it has no room for can wait at the upstream until their timeout.
-   */
+  /** Allows for one burst of large responses, which a starved provider cannot send in time. */
   long floodMark() {
-    long large = keys.stream().filter(key -> BURSTING.contains(key.route())).count();
-    return outages * Deployment.PROXIES.size() * UNKNOWNS_FOR_AN_OUTAGE
-        + Math.min(large, Clients.BURST_KEYS)
+    long timedOut =
+        keys.stream()
+            .filter(key -> BURSTING.contains(key.route()) && !evidence.effectsOf(key).isEmpty())
+            .count();
+    return outages.stream().mapToLong(this::allowedIn).sum()
+        + Math.min(timedOut, Clients.BURST_KEYS)
         + 1
         + keysSent / KEYS_FOR_AN_UNKNOWN;
+  }
+
+  private long allowedIn(Fault outage) {
+    long from = outage.startMillis() - Node.TIMEOUT.toMillis();
+    return keys.stream()
+        .filter(key -> key.route() == Route.PROXIED || BURSTING.contains(key.route()))
+        .filter(key -> evidence.effectsOf(key).isEmpty())
+        .filter(key -> from <= claimedMillis(key) && claimedMillis(key) <= outage.endMillis())
+        .collect(groupingBy(key -> rowOf(key).instance()))
+        .values()
+        .stream()
+        .mapToLong(failed -> claimedBeforeThePause(failed) + TRIALS_IN_AN_OUTAGE)
+        .sum();
+  }
+
+  /**
+   * A pause cannot save calls that are running, and a slow machine has many. So what is judged is
+   * what one proxy went on to claim, once it had told enough callers to have paused.
+   */
+  private long claimedBeforeThePause(List<Key> failed) {
+    long pausedMillis =
+        failed.stream()
+            .flatMapToLong(
+                key ->
+                    key.answers().stream()
+                        .filter(answer -> answer.verdict().equals(Answer.UNKNOWN))
+                        .mapToLong(Answer::heardMillis)
+                        .limit(1))
+            .sorted()
+            .skip(UNKNOWNS_BEFORE_A_PAUSE - 1)
+            .findFirst()
+            .orElse(Long.MAX_VALUE);
+    return failed.stream().filter(key -> claimedMillis(key) <= pausedMillis).count();
+  }
+
+  private long claimedMillis(Key key) {
+    return rowOf(key).claimed().toEpochMilli();
+  }
+
+  private Row rowOf(Key key) {
+    return evidence.unknownOf(key).orElseThrow();
   }
 }

@@ -296,37 +296,54 @@ class CheckerTest {
 
   @Test
   void floodOfUnknownsIsFoundUnlessSomethingExplainsIt() {
-    Fault outage = fault(Kind.PROVIDER_OUTAGE, "", 0);
+    assertThat(brokenByUnknowns(Route.PROXIED, 5, 0, false)).containsExactly(Rule.NO_FLOOD);
+    assertThat(brokenByUnknowns(Route.PROXIED, 60, 0, true)).isEmpty();
+    assertThat(brokenByUnknowns(Route.PROXIED, 60, 0, false, fault(Kind.KILL_INSTANCE, "owner", 1)))
+        .isEmpty();
+  }
 
-    assertThat(brokenByUnknowns(5, false)).containsExactly(Rule.NO_FLOOD);
-    assertThat(brokenByUnknowns(80, false, outage)).isEmpty();
-    assertThat(brokenByUnknowns(90, false, outage)).containsExactly(Rule.NO_FLOOD);
-    assertThat(brokenByUnknowns(60, true)).isEmpty();
-    assertThat(brokenByUnknowns(60, false, fault(Kind.KILL_INSTANCE, "owner", 1))).isEmpty();
+  @Test
+  void outageExcusesCallsThatWereRunningButNotThoseThatAPauseWouldHaveStopped() {
+    long start = CLAIMED.toEpochMilli();
+    Fault outage = new Fault(Kind.PROVIDER_OUTAGE, start, start + 10_000, "", "");
+
+    assertThat(brokenByUnknowns(Route.PROXIED, 90, 0, false, outage)).isEmpty();
+    assertThat(brokenByUnknowns(Route.PROXIED, 35, 100, false, outage)).isEmpty();
+    assertThat(brokenByUnknowns(Route.PROXIED, 36, 100, false, outage))
+        .containsExactly(Rule.NO_FLOOD);
+    assertThat(brokenByUnknowns(Route.PROXIED, 20, 1_000, false, outage))
+        .as("after its end")
+        .containsExactly(Rule.NO_FLOOD);
   }
 
   @Test
   void oneBurstOfLargeResponsesIsNoFlood() {
-    assertThat(brokenByUnknowns(Route.LARGE_RESPONSE, 32, false)).isEmpty();
-    assertThat(brokenByUnknowns(Route.LARGE_RESPONSE, 40, false)).containsExactly(Rule.NO_FLOOD);
+    assertThat(brokenByUnknowns(Route.LARGE_RESPONSE, 32, 0, false)).isEmpty();
+    assertThat(brokenByUnknowns(Route.LARGE_RESPONSE, 40, 0, false)).containsExactly(Rule.NO_FLOOD);
   }
 
-  private static List<Rule> brokenByUnknowns(int count, boolean scripted, Fault... faults) {
-    return brokenByUnknowns(Route.PROXIED, count, scripted, faults);
-  }
-
+  /** Each key's caller is told 10 ms after its claim. Only those with large responses were paid. */
   private static List<Rule> brokenByUnknowns(
-      Route route, int count, boolean scripted, Fault... faults) {
+      Route route, int count, int millisApart, boolean scripted, Fault... faults) {
     List<Key> keys = IntStream.range(0, count).mapToObj(n -> new Key("key-" + n, route)).toList();
     Set<String> texts = keys.stream().map(Key::text).collect(Collectors.toSet());
-    Row unknown = new Row(COMPLETION_UNKNOWN, "owner", CLAIMED, Set.of());
+    Map<String, Row> rows = new HashMap<>();
+    Map<String, List<Effect>> paid = new HashMap<>();
+    for (Key each : keys) {
+      Instant claimed = CLAIMED.plusMillis((long) millisApart * rows.size());
+      rows.put(Key.hashOf(each.text()), new Row(COMPLETION_UNKNOWN, "owner", claimed, Set.of()));
+      each.answers().add(new Answer(0, claimed.toEpochMilli() + 10, "proxy-1", Answer.UNKNOWN, ""));
+      if (route == Route.LARGE_RESPONSE) {
+        paid.put(each.text(), List.of(new Effect(each.text(), "7", null)));
+      }
+    }
     Evidence evidence =
         new Evidence(
-            Map.of(),
+            paid,
             Map.of(),
             texts.stream().map(Key::shortHashOf).collect(Collectors.toSet()),
             scripted ? texts : Set.of(),
-            texts.stream().collect(Collectors.toMap(Key::hashOf, text -> unknown)),
+            rows,
             Map.of(),
             List.of());
     return new Checker(evidence, List.of(faults))
