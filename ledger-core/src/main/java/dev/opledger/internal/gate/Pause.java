@@ -1,8 +1,9 @@
 package dev.opledger.internal.gate;
 
 import dev.opledger.internal.model.Hash;
+import java.util.NavigableSet;
+import java.util.TreeSet;
 import java.util.concurrent.TimeUnit;
-import java.util.function.BiPredicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -21,6 +22,9 @@ final class Pause {
   /** A caller that has gone away never has the trial that would end its pause. */
   private static final long IDLE_NANOS = TimeUnit.MINUTES.toNanos(5);
 
+  /** Trials that fail go on adding to a run. */
+  private static final int MAX_REMEMBERED = 10_000;
+
   /**
    * A caller that wants to start an attempt.
    *
@@ -30,9 +34,8 @@ final class Pause {
 
   private final Hash firstCaller;
   private boolean spansCallers;
-  private long unknowns;
+  private final NavigableSet<Long> unknowns = new TreeSet<>();
   private long sinceDefinite;
-  private long latestUnknown;
 
   /** The first attempt that can end it: the run's earliest, then its latest as the pause begins. */
   private long endedFrom = Long.MAX_VALUE;
@@ -51,9 +54,11 @@ final class Pause {
 
   void addUnknown(Hash caller, long serial) {
     endedFrom = hasBegun() ? endedFrom : Math.min(endedFrom, serial);
-    latestUnknown = Math.max(latestUnknown, serial);
     spansCallers |= !caller.equals(firstCaller);
-    unknowns++;
+    unknowns.add(serial);
+    if (unknowns.size() > MAX_REMEMBERED) {
+      unknowns.pollFirst();
+    }
     sinceDefinite++;
   }
 
@@ -67,15 +72,14 @@ final class Pause {
    * Whether so many unknowns came in a row, in the order of their endings or of their starts. Quick
    * failures among slow successes do neither, since those successes run between them.
    *
-   * @param runsBetween whether an attempt between these two is still running, and could join
+   * @param after and {@code before} bound a stretch of starts in which nothing is still running
    */
-  boolean reaches(int length, BiPredicate<Long, Long> runsBetween) {
-    return sinceDefinite >= length
-        || (unknowns >= length && !runsBetween.test(endedFrom, latestUnknown));
+  boolean reaches(int length, long after, long before) {
+    return sinceDefinite >= length || unknowns.subSet(after, before).size() >= length;
   }
 
   long latestUnknown() {
-    return latestUnknown;
+    return unknowns.last();
   }
 
   boolean spansCallers() {
@@ -83,7 +87,7 @@ final class Pause {
   }
 
   void begin(long nowNanos) {
-    endedFrom = latestUnknown;
+    endedFrom = latestUnknown();
     gapNanos = FIRST_GAP_NANOS;
     nextTrialNanos = nowNanos + gapNanos;
   }

@@ -10,6 +10,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
+import java.util.OptionalLong;
 import java.util.TreeMap;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
@@ -185,7 +186,10 @@ public final class StartGate {
       pause.addUnknown(identity.caller(), serial);
       if (!pause.hasBegun()
           && (subject.caller() != null || pause.spansCallers())
-          && pause.reaches(pauseAfter, (from, to) -> runsBetween(subject, from, to))) {
+          && pause.reaches(
+              pauseAfter,
+              firstOf(subject, running.descendingMap().tailMap(serial)).orElse(0),
+              firstOf(subject, running.tailMap(serial)).orElse(Long.MAX_VALUE))) {
         pause.begin(now);
         metrics.get().paused(subject.method());
         log.warn(
@@ -198,8 +202,11 @@ public final class StartGate {
     }
   }
 
-  private boolean runsBetween(Subject subject, long from, long to) {
-    return running.subMap(from, to).values().stream().anyMatch(subject::covers);
+  private static OptionalLong firstOf(Subject subject, Map<Long, Identity> attempts) {
+    return attempts.entrySet().stream()
+        .filter(attempt -> subject.covers(attempt.getValue()))
+        .mapToLong(Map.Entry::getKey)
+        .findFirst();
   }
 
   private void resume(Subject subject, long definite) {

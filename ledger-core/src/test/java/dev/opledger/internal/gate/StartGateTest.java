@@ -161,6 +161,29 @@ class StartGateTest {
     assertThat(refusal("ann")).isEqualTo(Reason.NOT_APPLIED);
   }
 
+  /** Calls that take 5 s come every 10 ms, and from the tenth second on they all fail. */
+  @ParameterizedTest
+  @CsvSource({"5, 0, 15", "200, 0, 50", "1000, 0, 130", "200, 5, 80"})
+  void outageOfASlowMethodPausesItThoughFailuresOverlapOrHang(
+      int failsWithinMillis, int percentHung, int mostUnknowns) {
+    SplittableRandom random = new SplittableRandom(1);
+    int unknowns = 0;
+    for (; now < 20_000; now += 10) {
+      while (!running.isEmpty() && running.peek().end() <= now) {
+        Sent call = running.remove();
+        call.ticket().end(call.start() < 10_000 ? Lesson.DEFINITE : Lesson.UNKNOWN);
+      }
+      Ticket ticket = gate.enter(identity("ann"), TIMEOUT);
+      if (ticket.refusal() == null) {
+        long failure = random.nextInt(100) < percentHung ? 6000 : random.nextInt(failsWithinMillis);
+        running.add(new Sent(now, now + (now < 10_000 ? 5000 : failure), false, ticket));
+        unknowns += now < 10_000 ? 0 : 1;
+      }
+    }
+
+    assertThat(unknowns).isBetween(10, mostUnknowns);
+  }
+
   @Test
   void anotherCallersRunningCallsAreNoGapInARun() {
     Ticket slow = enter("ann");
