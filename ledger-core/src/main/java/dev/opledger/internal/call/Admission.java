@@ -206,22 +206,22 @@ public final class Admission {
     }
   }
 
-  /** Returns the answer of a call that ran nothing, or a refusal if it is a replay with no room. */
-  Answer withinLimits(Answer answer, Hash caller, CompletableFuture<?> delivered) {
+  /** Counts a replay until it is delivered. False if it has no room. Any other answer fits. */
+  boolean tryMakeRoomFor(Answer answer, Hash caller, CompletableFuture<?> delivered) {
     int bytes =
         answer instanceof Answer.Replayed replay
             ? replay.outcome().bodyBytes() + replay.outcome().metadataBytes()
             : 0;
     if (bytes <= SMALL_REPLAY_BYTES || delivered.isDone()) {
-      return answer;
+      return true;
     }
     synchronized (this) {
       if (!replayBytes.fits(caller, bytes)) {
-        return new Declined(Reason.OVERLOADED, "the server is at its limit of unread replays");
+        return false;
       }
       countUntil(delivered, bytes, change -> replayBytes.add(caller, change));
     }
-    return answer;
+    return true;
   }
 
   public synchronized int calls() {

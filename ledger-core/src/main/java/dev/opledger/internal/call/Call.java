@@ -1,5 +1,6 @@
 package dev.opledger.internal.call;
 
+import dev.opledger.Reason;
 import dev.opledger.internal.call.Submission.HandlerThread;
 import dev.opledger.internal.concurrent.Timers;
 import dev.opledger.internal.decision.Answer;
@@ -158,7 +159,8 @@ public final class Call {
     }
     // Last, since sending it may run the application's code on this thread.
     if (before == Phase.ATTEMPT_STARTED) {
-      answer.complete(own);
+      // OVERLOADED would say that nothing ran.
+      answerOr(own, Reason.IN_PROGRESS);
     } else {
       answerUnrun(own);
     }
@@ -166,7 +168,14 @@ public final class Call {
 
   /** Answers a call that ran nothing, and so can still be refused if its replay finds no room. */
   void answerUnrun(Answer given) {
-    answer.complete(admission.withinLimits(given, submission.identity().caller(), delivered));
+    answerOr(given, Reason.OVERLOADED);
+  }
+
+  private void answerOr(Answer given, Reason withoutRoom) {
+    answer.complete(
+        admission.tryMakeRoomFor(given, submission.identity().caller(), delivered)
+            ? given
+            : new Answer.Declined(withoutRoom, "the server is at its limit of unread replays"));
   }
 
   /**

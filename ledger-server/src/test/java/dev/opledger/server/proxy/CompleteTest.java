@@ -132,6 +132,23 @@ class CompleteTest {
     assertThat(proxy.output()).doesNotContain("contradicts");
   }
 
+  @Test
+  void streamThatBreaksOffAfterTheCommitIsNotPassedOffAsWhole() {
+    behave(
+        (transaction, call) -> {
+          completeAndCommit(transaction, call);
+          call.server().sendHeaders(new Metadata());
+          call.server().sendMessage(RECEIPT);
+          call.server().sendMessage(RECEIPT);
+          call.fail(Status.INTERNAL);
+        });
+
+    OpenCall first = OpenCall.start(channel, PAY, keyed(key)).send(ORDER);
+
+    assertThat(first.finish().verdict()).isEqualTo("APPLIED_WITHOUT_RESPONSE");
+    assertThat(first.messages).hasValue(2);
+  }
+
   @ParameterizedTest
   @CsvSource({
     "RESOURCE_EXHAUSTED, RELEASED",

@@ -46,6 +46,9 @@ final class BulkUpstream implements AutoCloseable {
   /** How often each key has run. */
   final Map<String, Integer> runs = new ConcurrentHashMap<>();
 
+  /** The latest attempt header of each key. */
+  final Map<String, String> attempts = new ConcurrentHashMap<>();
+
   /** Calls are answered once this is complete. */
   volatile CompletableFuture<Boolean> gate = CompletableFuture.completedFuture(true);
 
@@ -113,7 +116,9 @@ final class BulkUpstream implements AutoCloseable {
       @Override
       public void onMessage(Int32Value size) {
         CompletableFuture<Boolean> opened = gate;
-        runs.merge(String.valueOf(headers.get(Headers.KEY)), 1, Integer::sum);
+        String key = String.valueOf(headers.get(Headers.KEY));
+        attempts.put(key, String.valueOf(headers.get(Headers.ATTEMPT)));
+        runs.merge(key, 1, Integer::sum);
         var unused = opened.thenRun(() -> answer(call, size.getValue()));
       }
     };

@@ -73,6 +73,7 @@ class LargeResponsesTest {
   void nothingRanTwiceOrIsLeftForAnOperator() {
     unread.forEach(reader -> reader.call.cancel("the test is over", null));
     upstream.compressing = false;
+    upstream.padded = null;
     upstream.gate.complete(true);
     assertThat(proxy.output()).doesNotContain("OutOfMemory", "OutOfDirectMemory");
     assertThatEveryOperationEndsKnown();
@@ -160,6 +161,31 @@ class LargeResponsesTest {
     assertThat(Load.count(unread.stream().map(reader -> reader.verdict).toList()))
         .containsOnlyKeys("OK", "OVERLOADED");
     Waiting.until(() -> call(keyed(large), LARGEST).join().replayed());
+  }
+
+  @Test
+  void firstCallersThatAreAnsweredFromTheRowCountAsReplays() {
+    upstream.compressing = true;
+    upstream.padded = BulkUpstream.Padded.STATUS_MESSAGE;
+    upstream.gate = new CompletableFuture<>();
+    List<String> keys = Stream.generate(LargeResponsesTest::newKey).limit(16).toList();
+    keys.forEach(key -> leaveUnread(keyed(key)));
+    Waiting.until(() -> upstream.runs.size() == keys.size());
+    byte[] response = BytesValue.of(upstream.response(LARGEST)).toByteArray();
+    for (String key : keys) {
+      database.execute(
+          "SELECT pg_current_xact_id(), opledger.complete(?, ?)",
+          upstream.attempts.get(key),
+          response);
+    }
+
+    upstream.gate.complete(true);
+    unread.forEach(reader -> reader.begun.join());
+
+    unread.forEach(reader -> reader.call.request(1));
+    assertThat(Load.count(unread.stream().map(reader -> reader.verdict).toList()))
+        .containsOnlyKeys("OK", "IN_PROGRESS");
+    keys.forEach(key -> callUntilOk(key, LARGEST, new HashMap<>()));
   }
 
   @Test

@@ -174,6 +174,11 @@ final class AnswerSender<RespT> {
   }
 
   private void replay(Outcome outcome) {
+    if (relaying && outcome.isSuccess()) {
+      // OK would pass the messages that were relayed off as the whole answer.
+      send(new Answer.Declined(Reason.APPLIED_WITHOUT_RESPONSE, "its response broke off"));
+      return;
+    }
     if (!relaying) {
       byte[] body = outcome.body();
       RespT response =
