@@ -125,8 +125,7 @@ final class Clients implements AutoCloseable {
     for (Route route : Route.values()) {
       share -= perThousand(route);
       if (share < 0) {
-        boolean large = route == Route.LARGE_RESPONSE || route == Route.OVERSIZED_RESPONSE;
-        return large && random.nextInt(thinning) > 0 ? Route.PROXIED : route;
+        return route.isLarge() && random.nextInt(thinning) > 0 ? Route.PROXIED : route;
       }
     }
     throw new IllegalStateException("The shares do not add up");

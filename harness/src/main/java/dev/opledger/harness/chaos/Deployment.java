@@ -18,8 +18,6 @@ final class Deployment implements AutoCloseable {
   static final int ACCOUNTS = 1_000;
   static final long OPENING_BALANCE = 1_000_000_000;
 
-  private static final List<String> PROXIES = List.of("proxy-1", "proxy-2");
-
   private static final String POLICY = "methods: [{match: '*/Transfer', effect: transactional}]";
 
   private final Databases databases;
@@ -46,7 +44,7 @@ final class Deployment implements AutoCloseable {
       "--policy=" + Files.writeString(directory.resolve("policy.yaml"), POLICY)
     };
     proxies =
-        PROXIES.stream()
+        Stream.of("proxy-1", "proxy-2")
             .map(name -> new Node(name, databases, directory, Main.class, serve))
             .toList();
     for (Node node : nodes()) {

@@ -43,6 +43,10 @@ record Key(String text, Route route, List<Answer> answers) {
     boolean settlesByItself() {
       return this == TRANSFER || this == MISBEHAVING;
     }
+
+    boolean isLarge() {
+      return this == LARGE_RESPONSE || this == OVERSIZED_RESPONSE;
+    }
   }
 
   /**

@@ -5,9 +5,7 @@ import static java.util.stream.Collectors.groupingBy;
 import dev.opledger.harness.chaos.Evidence.Row;
 import dev.opledger.harness.chaos.Key.Answer;
 import dev.opledger.harness.chaos.Key.Route;
-import java.util.EnumSet;
 import java.util.List;
-import java.util.Set;
 
 /**
  * The keys that are left unknown, though no script asked for that and no instance was lost.
@@ -16,9 +14,6 @@ import java.util.Set;
  * @param outages of the provider
  */
 record Unexplained(List<Key> keys, int keysSent, List<Fault> outages, Evidence evidence) {
-  private static final Set<Route> BURSTING =
-      EnumSet.of(Route.LARGE_RESPONSE, Route.OVERSIZED_RESPONSE);
-
   /** Three runs of ten, since successes from the outage's first moment can end a run. */
   private static final int UNKNOWNS_BEFORE_A_PAUSE = 30;
 
@@ -35,7 +30,7 @@ record Unexplained(List<Key> keys, int keysSent, List<Fault> outages, Evidence e
   long floodMark() {
     long timedOut =
         keys.stream()
-            .filter(key -> BURSTING.contains(key.route()) && !evidence.effectsOf(key).isEmpty())
+            .filter(key -> key.route().isLarge() && !evidence.effectsOf(key).isEmpty())
             .count();
     return outages.stream().mapToLong(this::allowedIn).sum()
         + Math.min(timedOut, Clients.BURST_KEYS)
@@ -46,7 +41,7 @@ record Unexplained(List<Key> keys, int keysSent, List<Fault> outages, Evidence e
   private long allowedIn(Fault outage) {
     long from = outage.startMillis() - Node.TIMEOUT.toMillis();
     return keys.stream()
-        .filter(key -> key.route() == Route.PROXIED || BURSTING.contains(key.route()))
+        .filter(key -> key.route() == Route.PROXIED || key.route().isLarge())
         .filter(key -> evidence.effectsOf(key).isEmpty())
         .filter(key -> from <= claimedMillis(key) && claimedMillis(key) <= outage.endMillis())
         .collect(groupingBy(key -> rowOf(key).instance()))
