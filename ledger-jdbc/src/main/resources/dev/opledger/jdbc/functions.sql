@@ -176,74 +176,80 @@ BEGIN
 END
 $$;
 
--- Stores an attempt's success in the transaction of an upstream service, which passes the proxy's
--- opledger-attempt header. It runs with its owner's rights, so that service needs none on any table.
-CREATE OR REPLACE FUNCTION ${schema}.complete(attempt text, response bytea) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp
+-- The body of complete and complete_http, which lend it their rights and their search_path.
+-- The headers are in their stored form, with their count. A NULL response is none to store.
+--
+-- Every call pays for each expression here, and most for one with a subquery or a pattern.
+CREATE OR REPLACE FUNCTION ${schema}.store_completion(attempt text, headers bytea, response bytea)
+RETURNS void LANGUAGE plpgsql
 SET enable_seqscan = off AS $$
 DECLARE
-  header text := btrim(complete.attempt);
-  on_citus CONSTANT boolean := to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL;
-  part text[] := string_to_array(header, ':');
+  part CONSTANT text[] := string_to_array(store_completion.attempt, ':');
+  -- The setting shows that the server has loaded Citus, and the table that this database uses it.
+  on_citus CONSTANT boolean := current_setting('citus.version', true) IS NOT NULL
+    AND to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL;
+  wrote boolean := pg_current_xact_id_if_assigned() IS NOT NULL;
   wanted_key bytea;
-  token bigint[];
-  max_bytes integer;
   deadline timestamptz;
   effect ${schema}.effect;
   limit_millis bigint;
-  own_millis bigint;
   bound text;
   unused text;
 BEGIN
-  IF coalesce(header, '') = '' THEN
-    RETURN;
-  END IF;
-  IF header !~ '^1:[0-9a-f]+:[0-9a-f]+:-?[0-9]+:-?[0-9]+:[0-9]+:-?[0-9]+:[!-9;-~]+$'
-    OR length(part[2]) <> 64 OR length(part[3]) <> 64
+  -- Checks only the parts that are converted. The others are compared as text, so a row that
+  -- matches shows that they are well formed.
+  IF cardinality(part) = 8 AND part[1] = '1'
+    AND octet_length(part[2]) = 64 AND octet_length(part[3]) = 64
+    AND btrim(convert_to(part[2] || part[3], 'UTF8'), '0123456789abcdef') = ''
+    AND (part[7] = '-1' OR octet_length(part[7]) BETWEEN 1 AND 18 AND ltrim(part[7], '0123456789') = '')
   THEN
-    RAISE EXCEPTION 'the first argument is not the value of an opledger-attempt header'
-      USING ERRCODE = 'OL002',
-        HINT = 'Pass that header unchanged, or NULL if the call has none.';
-  END IF;
-  wanted_key := decode(part[2], 'hex');
-  token := part[4:6];
-  max_bytes := part[7];
-  -- A write to a worker of Citus takes no transaction id here, but it does lock its table.
-  IF pg_current_xact_id_if_assigned() IS NOT NULL OR on_citus AND EXISTS (
-    SELECT FROM pg_locks
-    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'RowExclusiveLock')
-  THEN
-    UPDATE ${schema}.operation o
-    SET state = 'COMMITTED', owner_ended = true, actor = NULL,
-      -- The stored form of status OK with no message, headers or trailers; then the body, or none.
-      outcome = decode('0100000000000000000000000000', 'hex') || CASE
-        WHEN octet_length(response) <= max_bytes THEN int4send(octet_length(response)) || response
-        ELSE int4send(-1) END,
-      cause = CASE WHEN o.state = 'COMPLETION_UNKNOWN' THEN 'the upstream''s late completion' END,
-      complete_time = statement_timestamp(),
-      expire_time = (statement_timestamp() AT TIME ZONE 'UTC'
-        + o.retention_millis * interval '1 millisecond') AT TIME ZONE 'UTC'
-    WHERE o.key_hash = wanted_key AND o.caller = decode(part[3], 'hex') AND o.method = part[8]
-      AND o.owner_instance = token[1] AND o.owner_call = token[2] AND o.owner_sending = token[3]
-      AND (o.state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) IS TRUE AND o.completion IS NULL
-    RETURNING o.deadline, o.effect INTO deadline, effect;
-  ELSE
-    -- An empty completion. The writes, if there are any, have been committed, are on another
-    -- connection, or are yet to come. So a success stored here could be false, and so could a
-    -- release later on. Like a real one, it leaves no room for a second.
-    UPDATE ${schema}.operation o SET effect = 'EXTERNAL', completion = 'EMPTY'
-    WHERE o.key_hash = wanted_key AND o.caller = decode(part[3], 'hex') AND o.method = part[8]
-      AND o.owner_instance = token[1] AND o.owner_call = token[2] AND o.owner_sending = token[3]
-      AND (o.state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) IS TRUE AND o.completion IS NULL
-    RETURNING o.deadline, o.effect INTO deadline, effect;
+    wanted_key := decode(part[2], 'hex');
+    -- A write to a worker of Citus takes no transaction id here, but it does lock its table.
+    IF on_citus AND NOT wrote THEN
+      wrote := EXISTS (SELECT FROM pg_locks
+        WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'RowExclusiveLock');
+    END IF;
+    IF wrote THEN
+      UPDATE ${schema}.operation o
+      SET state = 'COMMITTED', owner_ended = true, actor = NULL,
+        -- The stored form of status OK with no message; then the headers, no trailers and the body.
+        outcome = decode('010000000000', 'hex') || CASE WHEN octet_length(response) <= part[7]::bigint
+          THEN headers || int4send(0) || int4send(octet_length(response)) || response
+          ELSE decode('0000000000000000ffffffff', 'hex') END,
+        cause = CASE WHEN o.state = 'COMPLETION_UNKNOWN' THEN 'the upstream''s late completion' END,
+        complete_time = statement_timestamp(),
+        expire_time = (statement_timestamp() AT TIME ZONE 'UTC'
+          + o.retention_millis * interval '1 millisecond') AT TIME ZONE 'UTC'
+      WHERE o.key_hash = wanted_key AND o.caller = decode(part[3], 'hex') AND o.method = part[8]
+        AND o.owner_instance::text = part[4] AND o.owner_call::text = part[5]
+        AND o.owner_sending::text = part[6]
+        AND (o.state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) IS TRUE AND o.completion IS NULL
+      RETURNING o.deadline, o.effect INTO deadline, effect;
+    ELSE
+      -- An empty completion. The writes, if there are any, have been committed, are on another
+      -- connection, or are yet to come. So a success stored here could be false, and so could a
+      -- release later on. Like a real one, it leaves no room for a second.
+      UPDATE ${schema}.operation o SET effect = 'EXTERNAL', completion = 'EMPTY'
+      WHERE o.key_hash = wanted_key AND o.caller = decode(part[3], 'hex') AND o.method = part[8]
+        AND o.owner_instance::text = part[4] AND o.owner_call::text = part[5]
+        AND o.owner_sending::text = part[6]
+        AND (o.state IN ('IN_PROGRESS', 'COMPLETION_UNKNOWN')) IS TRUE AND o.completion IS NULL
+      RETURNING o.deadline, o.effect INTO deadline, effect;
+    END IF;
   END IF;
   IF NOT FOUND THEN
+    IF wanted_key IS NULL
+      OR array_to_string(part[4:], ':') !~ '^-?[0-9]+:-?[0-9]+:[0-9]+:-?[0-9]+:[!-9;-~]+$'
+    THEN
+      RAISE EXCEPTION 'the first argument is not the value of an opledger-attempt header'
+        USING ERRCODE = 'OL002',
+          HINT = 'Pass that header unchanged, or NULL if the call has none.';
+    END IF;
     -- An external upstream has answered first. Its caller has been told OK, so it must commit.
     IF EXISTS (SELECT FROM ${schema}.operation o
       WHERE o.key_hash = wanted_key AND o.caller = decode(part[3], 'hex') AND o.method = part[8]
-        AND o.owner_instance = token[1] AND o.owner_call = token[2] AND o.owner_sending = token[3]
-        AND o.completion = 'NONE')
+        AND o.owner_instance::text = part[4] AND o.owner_call::text = part[5]
+        AND o.owner_sending::text = part[6] AND o.completion = 'NONE')
     THEN
       RETURN;
     END IF;
@@ -258,17 +264,17 @@ BEGIN
 
   -- The operation's row is locked from here on, so the transaction must not outlast the attempt.
   -- A completion after the attempt's timeout still gets a second in which to commit.
-  limit_millis := greatest(1000, extract(epoch FROM deadline - clock_timestamp()) * 1000);
+  limit_millis := greatest(1000, date_part('epoch', deadline - clock_timestamp()) * 1000);
   FOREACH bound IN ARRAY CASE WHEN current_setting('transaction_timeout', true) IS NULL
     THEN '{idle_in_transaction_session_timeout,statement_timeout}'::text[] -- Before PostgreSQL 17.
     ELSE '{transaction_timeout}' END
   LOOP
-    own_millis := extract(epoch FROM current_setting(bound)::interval) * 1000;
-    IF own_millis = 0 OR own_millis > limit_millis THEN
+    IF current_setting(bound) <> '0' THEN
+      CONTINUE WHEN current_setting(bound)::interval <= limit_millis * interval '1 millisecond';
       -- A timer that is already running ignores any new value but zero.
       unused := set_config(bound, '0', true);
-      unused := set_config(bound, limit_millis::text, true);
     END IF;
+    unused := set_config(bound, limit_millis::text, true);
   END LOOP;
   IF current_setting('synchronous_commit') IN ('off', 'local') THEN
     unused := set_config('synchronous_commit', 'on', true);
@@ -276,4 +282,83 @@ BEGIN
 END
 $$;
 
+REVOKE ALL ON FUNCTION ${schema}.store_completion(text, bytea, bytea) FROM PUBLIC;
+
+-- Stores an attempt's success in the transaction of an upstream service, which passes the proxy's
+-- opledger-attempt header. It runs with its owner's rights, so that service needs none on any table.
+CREATE OR REPLACE FUNCTION ${schema}.complete(attempt text, response bytea) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  unused text;
+BEGIN
+  IF btrim(attempt) <> '' THEN
+    -- An assignment needs no executor, as PERFORM does.
+    unused := ${schema}.store_completion(btrim(attempt), int4send(0), response);
+  END IF;
+END
+$$;
+
 REVOKE ALL ON FUNCTION ${schema}.complete(text, bytea) FROM PUBLIC;
+
+-- The same for an HTTP upstream. The status is stored as the first header, named :status.
+CREATE OR REPLACE FUNCTION ${schema}.complete_http(
+  attempt text, status integer, headers jsonb, body bytea
+) RETURNS void LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  max_header_bytes CONSTANT integer := 8192;
+  -- Of names and values, without their lengths. The status takes the first ten.
+  header_bytes bigint := 10;
+  entry_count integer := 1;
+  entries bytea;
+  field_name text COLLATE "C";
+  field_values jsonb;
+  field_value bytea;
+  unused text;
+BEGIN
+  IF coalesce(btrim(attempt), '') = '' THEN
+    RETURN;
+  ELSIF right(btrim(attempt), 5) <> '/http' THEN
+    RAISE EXCEPTION 'the first argument is not the opledger-attempt header of an HTTP request'
+      USING ERRCODE = 'OL002',
+        HINT = 'Pass that header unchanged, or NULL if the request has none. For a gRPC call, use complete.';
+  ELSIF (status BETWEEN 200 AND 299 OR status BETWEEN 301 AND 303) IS NOT TRUE THEN
+    RAISE EXCEPTION 'the status must be that of a success: 200 to 299, or 301 to 303'
+      USING ERRCODE = 'OL002', HINT = 'To answer with any other status, roll back and do not complete.';
+  ELSIF jsonb_typeof(headers) <> 'object' THEN
+    RAISE EXCEPTION 'the headers must be a JSON object, or NULL' USING ERRCODE = 'OL002';
+  END IF;
+
+  entries := int4send(7) || ':status'::bytea || int4send(3) || convert_to(status::text, 'UTF8');
+  FOR field_name, field_values IN
+    SELECT key, CASE jsonb_typeof(value) WHEN 'array' THEN value ELSE jsonb_build_array(value) END
+    FROM jsonb_each(headers)
+  LOOP
+    IF field_name = '' OR ltrim(lower(field_name), 'abcdefghijklmnopqrstuvwxyz-0123456789!#$%&''*+.^_`|~') <> '' THEN
+      RAISE EXCEPTION 'a header''s name is not an HTTP token' USING ERRCODE = 'OL002';
+    END IF;
+    FOR i IN 0 .. jsonb_array_length(field_values) - 1 LOOP
+      field_value := convert_to(field_values ->> i, 'UTF8');
+      IF jsonb_typeof(field_values -> i) NOT IN ('string', 'number', 'null') THEN
+        RAISE EXCEPTION 'a header''s value must be a string, a number, null, or an array of those'
+          USING ERRCODE = 'OL002';
+      ELSIF position(decode('0d', 'hex') IN field_value) + position(decode('0a', 'hex') IN field_value) > 0 THEN
+        RAISE EXCEPTION 'a header''s value has a line break' USING ERRCODE = 'OL002';
+      ELSIF field_value IS NOT NULL AND lower(field_name) <> 'set-cookie' AND header_bytes <= max_header_bytes THEN
+        header_bytes := header_bytes + octet_length(field_name) + octet_length(field_value);
+        entry_count := entry_count + 1;
+        entries := entries || int4send(octet_length(field_name)) || convert_to(field_name, 'UTF8')
+          || int4send(octet_length(field_value)) || field_value;
+      END IF;
+    END LOOP;
+  END LOOP;
+
+  unused := ${schema}.store_completion(btrim(attempt), int4send(entry_count) || entries, CASE
+    WHEN header_bytes > max_header_bytes THEN NULL
+    WHEN body IS NULL AND status IN (204, 205, 301, 302, 303) THEN ''
+    ELSE body END);
+END
+$$;
+
+REVOKE ALL ON FUNCTION ${schema}.complete_http(text, integer, jsonb, bytea) FROM PUBLIC;

@@ -7,6 +7,7 @@ DECLARE
   give_up_time CONSTANT timestamptz := clock_timestamp() + interval '300 seconds';
   distributed CONSTANT boolean := to_regclass('${schema}.two_phase_commit') IS NOT NULL;
   stored integer;
+  handover text;
 BEGIN
   -- Each IF EXISTS would otherwise tell of what it skips.
   SET LOCAL client_min_messages = warning;
@@ -36,6 +37,16 @@ ${migrations}
       DROP TRIGGER IF EXISTS keep_unfinished ON ${schema}.operation;
 
 ${functions}
+      -- A function that is replaced keeps its owner, and a new one belongs to whoever runs this.
+      -- These must have one owner, since no other role may execute the body that they share.
+      FOR handover IN
+        SELECT format('ALTER FUNCTION %s OWNER TO %s', added.oid::regprocedure, kept.proowner::regrole)
+        FROM pg_proc kept JOIN pg_proc added USING (pronamespace)
+        WHERE kept.oid = '${schema}.complete(text, bytea)'::regprocedure
+          AND added.proname IN ('complete_http', 'store_completion') AND added.proowner <> kept.proowner
+      LOOP
+        EXECUTE handover;
+      END LOOP;
       IF distributed THEN
         ALTER FUNCTION ${schema}.record_event() SET citus.allow_nested_distributed_execution = on;
       END IF;

@@ -107,6 +107,23 @@ class SafeguardsTest {
     assertThat(database.queryString(PUBLIC_MAY_COMPLETE)).isEqualTo("f");
   }
 
+  @Test
+  void restoreLeavesNoFunctionThatCompletesOpenToPublic() {
+    start(database, true);
+    String functions = "proname IN ('complete', 'complete_http', 'store_completion')";
+    database.execute("UPDATE pg_proc SET proacl = NULL WHERE " + functions);
+
+    assertThatThrownBy(() -> start(database, false))
+        .hasMessageContaining("\"opledger\".complete_http(text, integer, jsonb, bytea)");
+
+    start(database, true);
+    assertThat(
+            database.queryStrings(
+                "SELECT has_function_privilege('public', oid, 'EXECUTE') FROM pg_proc WHERE "
+                    + functions))
+        .containsExactly("f", "f", "f");
+  }
+
   private static void start(TestDatabase database, boolean migrate) {
     PostgresLedger.builder(database.url()).migrate(migrate).start().close();
   }

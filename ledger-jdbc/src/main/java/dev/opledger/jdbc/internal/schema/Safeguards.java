@@ -29,15 +29,18 @@ final class Safeguards {
         WHERE pnnspid = to_regnamespace('${schema}'))
       """;
 
+  /** Has one row if PUBLIC may execute any of these functions, and otherwise none. */
   private static final String PUBLIC_MAY_COMPLETE =
       """
-      SELECT pg_has_role(proowner, 'USAGE') FROM pg_proc
-      WHERE pronamespace = to_regnamespace('${schema}') AND proname = 'complete'
+      SELECT bool_and(pg_has_role(proowner, 'USAGE')) AS owns,
+        string_agg(format('${schema}.%I(%s)', proname, oidvectortypes(proargtypes)), ', '
+          ORDER BY proname) AS functions
+      FROM pg_proc
+      WHERE pronamespace = to_regnamespace('${schema}')
+        AND proname IN ('complete', 'complete_http', 'store_completion')
         AND has_function_privilege('public', oid, 'EXECUTE')
+      HAVING count(*) > 0
       """;
-
-  private static final String REVOKE =
-      "REVOKE ALL ON FUNCTION ${schema}.complete(text, bytea) FROM PUBLIC";
 
   private Safeguards() {}
 
@@ -68,20 +71,23 @@ final class Safeguards {
   static void takeCompleteFromPublic(Statement statement, Schema schema, boolean migrate)
       throws SQLException {
     boolean owns;
+    String functions;
     try (ResultSet row = statement.executeQuery(schema.qualify(PUBLIC_MAY_COMPLETE))) {
       if (!row.next()) {
         return;
       }
-      owns = row.getBoolean(1);
+      owns = row.getBoolean("owns");
+      functions = row.getString("functions");
     }
-    String grant = "grant EXECUTE on it to each upstream's role";
+    String revoke = "REVOKE ALL ON FUNCTION " + functions + " FROM PUBLIC";
+    String grant = "grant EXECUTE on complete or complete_http to each upstream's role";
     if (!migrate || !owns) {
       throw new LedgerException(
-          "every role may execute %s.complete, as after pg_restore --no-acl; have its owner run `%s`, and %s"
-              .formatted(schema.name(), schema.qualify(REVOKE), grant),
+          "every role may execute %s, as after pg_restore --no-acl; have the owner run `%s`, and %s"
+              .formatted(functions, revoke, grant),
           null);
     }
-    statement.execute(schema.qualify(REVOKE));
-    log.warn("Revoked the right of PUBLIC to execute {}.complete; {}", schema.name(), grant);
+    statement.execute(revoke);
+    log.warn("Revoked the right of PUBLIC to execute {}; {}", functions, grant);
   }
 }
