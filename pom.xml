@@ -38,6 +38,8 @@
     <!-- The libraries are built on the protobuf that gRPC brings: such code also runs on later ones. -->
     <protobuf.library.version>3.25.9</protobuf.library.version>
     <errorprone.flags>-XepDisableWarningsInGeneratedCode -XepExcludedPaths:.*/target/generated-.*</errorprone.flags>
+    <!-- The tags of the tests that Surefire leaves out. -->
+    <excludedGroups>load</excludedGroups>
   </properties>
 
   <dependencyManagement>
@@ -273,6 +275,26 @@
   </build>
 
   <profiles>
+    <!-- A test that is asked for by name runs even if it is a load test. -->
+    <profile>
+      <id>named-tests</id>
+      <activation>
+        <property>
+          <name>test</name>
+        </property>
+      </activation>
+      <properties>
+        <excludedGroups/>
+      </properties>
+    </profile>
+    <!-- Only the tests that flood a server. -->
+    <profile>
+      <id>load</id>
+      <properties>
+        <groups>load</groups>
+        <excludedGroups/>
+      </properties>
+    </profile>
     <!-- The quick tests. They share one PostgreSQL, and the fixtures refuse to start any other server. -->
     <profile>
       <id>fast</id>

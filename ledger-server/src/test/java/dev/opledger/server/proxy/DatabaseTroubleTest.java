@@ -60,6 +60,7 @@ class DatabaseTroubleTest {
   }
 
   @Test
+  @Tag(Slow.LOAD)
   void burstOfAnswersGetsThroughASlowLink() throws Exception {
     byte[] response = noise(64 << 10);
     upstream.behave(call -> {});

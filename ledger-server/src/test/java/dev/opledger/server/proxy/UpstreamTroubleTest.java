@@ -93,6 +93,7 @@ class UpstreamTroubleTest {
 
   /** As in gRPC's servers, a call that is cancelled while it is in the queue never runs. */
   @Test
+  @Tag(Slow.LOAD)
   void threefoldOverloadStopsTimingOutAndTheUpstreamGoesOnWorking() throws Exception {
     ExecutorService workers = Executors.newFixedThreadPool(10);
     upstream.behave(

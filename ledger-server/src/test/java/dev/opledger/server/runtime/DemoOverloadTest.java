@@ -38,6 +38,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** One demo takes every kind of overload in turn, and must serve after each. */
 @Tag(Slow.TAG)
+@Tag(Slow.LOAD)
 class DemoOverloadTest {
   private static TestDatabase database;
   private static ServerProcess demo;

@@ -34,6 +34,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** 900 calls with 256 KiB of metadata each, which flow control does not hold back, in 256 MB. */
 @Tag(Slow.TAG)
+@Tag(Slow.LOAD)
 class LargeMetadataTest {
   private static final int CALLS = 900;
   private static final int OUTAGE_MILLIS = 3_000;

@@ -44,6 +44,7 @@ import org.junit.jupiter.params.provider.ValueSource;
  * -Dopledger.overload.seconds=120}, each crowd of clients keeps calling for that long.
  */
 @Tag(Slow.TAG)
+@Tag(Slow.LOAD)
 class LargeResponsesTest {
   private static final long SECONDS = Long.getLong("opledger.overload.seconds", 0);
 

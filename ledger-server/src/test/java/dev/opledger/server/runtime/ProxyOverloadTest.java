@@ -27,6 +27,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** The proxy in front of a slow service whose requests it can parse. */
 @Tag(Slow.TAG)
+@Tag(Slow.LOAD)
 class ProxyOverloadTest {
   private static final Map<String, Long> paidByPayee = new ConcurrentHashMap<>();
   private static Server upstream;
