@@ -9,7 +9,7 @@
   <version>0.2.0</version>
   <packaging>pom</packaging>
   <name>opledger</name>
-  <description>An operation ledger that makes gRPC calls safe to retry.</description>
+  <description>An operation ledger that makes gRPC and HTTP calls safe to retry.</description>
 
   <modules>
     <module>proto</module>
@@ -20,6 +20,7 @@
     <module>ledger-core</module>
     <module>ledger-jdbc</module>
     <module>ledger-grpc</module>
+    <module>ledger-http</module>
     <module>ledger-testkit</module>
     <module>ledger-server</module>
     <module>ledger-spring</module>
@@ -34,6 +35,7 @@
     <grpc.version>1.85.1</grpc.version>
     <protobuf.version>4.36.2</protobuf.version>
     <spring-boot.version>4.2.0</spring-boot.version>
+    <jetty.version>12.1.15</jetty.version>
     <opentelemetry.version>1.68.0</opentelemetry.version>
     <!-- The libraries are built on the protobuf that gRPC brings: such code also runs on later ones. -->
     <protobuf.library.version>3.25.9</protobuf.library.version>
@@ -98,6 +100,16 @@
         <groupId>dev.opledger</groupId>
         <artifactId>ledger-grpc</artifactId>
         <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>dev.opledger</groupId>
+        <artifactId>ledger-http</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>jakarta.servlet</groupId>
+        <artifactId>jakarta.servlet-api</artifactId>
+        <version>6.1.0</version>
       </dependency>
       <dependency>
         <groupId>dev.opledger</groupId>

@@ -29,6 +29,20 @@
     </dependency>
     <dependency>
       <groupId>dev.opledger</groupId>
+      <artifactId>ledger-http</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>org.eclipse.jetty</groupId>
+      <artifactId>jetty-server</artifactId>
+      <version>${jetty.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.eclipse.jetty</groupId>
+      <artifactId>jetty-client</artifactId>
+      <version>${jetty.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>dev.opledger</groupId>
       <artifactId>demo-proto</artifactId>
     </dependency>
     <dependency>

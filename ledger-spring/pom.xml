@@ -27,9 +27,30 @@
       <artifactId>ledger-grpc</artifactId>
     </dependency>
     <dependency>
+      <groupId>dev.opledger</groupId>
+      <artifactId>ledger-http</artifactId>
+    </dependency>
+    <!-- An application brings gRPC, MVC or both. -->
+    <dependency>
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-starter-grpc-server</artifactId>
       <version>${spring-boot.version}</version>
+      <optional>true</optional>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-webmvc</artifactId>
+      <version>${spring-boot.version}</version>
+      <optional>true</optional>
+    </dependency>
+    <!-- For the Operations port. -->
+    <dependency>
+      <groupId>io.grpc</groupId>
+      <artifactId>grpc-netty</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.grpc</groupId>
+      <artifactId>grpc-services</artifactId>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>

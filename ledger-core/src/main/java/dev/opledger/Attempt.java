@@ -111,6 +111,11 @@ public interface Attempt {
    */
   default void keepWritesOnRefusal() {}
 
+  /** Whether {@link #keepWritesOnRefusal} has been called. */
+  default boolean keepsWritesOnRefusal() {
+    return false;
+  }
+
   /**
    * Returns a task that runs {@code task} with this attempt bound to its thread, and throws what it
    * throws. If the task gives the handler's answer, a {@code TRANSACTIONAL} attempt commits once it

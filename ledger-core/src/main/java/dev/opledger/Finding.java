@@ -1,7 +1,9 @@
 package dev.opledger;
 
+import dev.opledger.internal.decision.HttpStatuses;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.OptionalInt;
 import org.jspecify.annotations.Nullable;
 
 /** What was found out about an operation that is unknown or unfinished. Immutable. */
@@ -19,13 +21,15 @@ public final class Finding {
   private final byte @Nullable [] response;
   private final String outcomeReference;
   private final String message;
+  private final int httpStatus;
 
   private Finding(
       Kind kind,
       String evidence,
       byte @Nullable [] response,
       String outcomeReference,
-      String message) {
+      String message,
+      int httpStatus) {
     if (evidence.isBlank() || evidence.length() > MAX_EVIDENCE_LENGTH) {
       throw new IllegalArgumentException(
           "a finding must say what was checked, in 1 to " + MAX_EVIDENCE_LENGTH + " characters");
@@ -35,6 +39,7 @@ public final class Finding {
     this.response = response;
     this.outcomeReference = outcomeReference;
     this.message = message;
+    this.httpStatus = httpStatus;
   }
 
   /**
@@ -45,7 +50,7 @@ public final class Finding {
    * @throws IllegalArgumentException if the evidence is blank or over 4,096 characters
    */
   public static Finding applied(String evidence) {
-    return new Finding(Kind.APPLIED, evidence, null, "", "");
+    return new Finding(Kind.APPLIED, evidence, null, "", "", 0);
   }
 
   /**
@@ -55,18 +60,19 @@ public final class Finding {
    * @throws IllegalArgumentException if the evidence is blank or over 4,096 characters
    */
   public static Finding notApplied(String evidence) {
-    return new Finding(Kind.NOT_APPLIED, evidence, null, "", "");
+    return new Finding(Kind.NOT_APPLIED, evidence, null, "", "", 0);
   }
 
   /**
    * The effect did not happen and no longer can, and the key must not run again. Duplicates get a
-   * refusal with the code FAILED_PRECONDITION. It needs the same proof as {@link #notApplied}.
+   * refusal with the code FAILED_PRECONDITION, or the HTTP status 400. It needs the same proof as
+   * {@link #notApplied}.
    *
    * @param evidence what was checked, kept in the history and never shown to callers
    * @throws IllegalArgumentException if the evidence is blank or over 4,096 characters
    */
   public static Finding rejected(String evidence) {
-    return new Finding(Kind.REJECTED, evidence, null, "", "");
+    return new Finding(Kind.REJECTED, evidence, null, "", "", 0);
   }
 
   /**
@@ -76,7 +82,7 @@ public final class Finding {
    */
   public Finding withResponse(byte[] response) {
     requireApplied();
-    return new Finding(kind, evidence, response.clone(), outcomeReference, message);
+    return new Finding(kind, evidence, response.clone(), outcomeReference, message, httpStatus);
   }
 
   /**
@@ -87,7 +93,12 @@ public final class Finding {
   public Finding withOutcomeReference(String reference) {
     requireApplied();
     return new Finding(
-        kind, evidence, response, Objects.requireNonNull(reference, "reference"), message);
+        kind,
+        evidence,
+        response,
+        Objects.requireNonNull(reference, "reference"),
+        message,
+        httpStatus);
   }
 
   /**
@@ -99,7 +110,28 @@ public final class Finding {
     if (!isRejected()) {
       throw new IllegalStateException("only a rejection has a message");
     }
-    return new Finding(kind, evidence, null, "", Objects.requireNonNull(message, "message"));
+    return new Finding(
+        kind, evidence, null, "", Objects.requireNonNull(message, "message"), httpStatus);
+  }
+
+  /**
+   * Adds the status that an HTTP operation's duplicates will get, in place of 200 after "applied"
+   * or 400 after "rejected".
+   *
+   * @throws IllegalArgumentException unless a handler's answer with this status would mean the same
+   */
+  public Finding withHttpStatus(int status) {
+    if (!(isApplied() && HttpStatuses.isSuccess(status))
+        && !(isRejected() && HttpStatuses.isRefusal(status))) {
+      throw new IllegalArgumentException(
+          "APPLIED takes a status of 2xx or 301 to 303, and REJECTED one of 4xx but 408, 425 and 429");
+    }
+    return new Finding(kind, evidence, response, outcomeReference, message, status);
+  }
+
+  /** The status for an HTTP operation's duplicates, if one was added. */
+  public OptionalInt httpStatus() {
+    return httpStatus == 0 ? OptionalInt.empty() : OptionalInt.of(httpStatus);
   }
 
   /** Whether the effect happened. */

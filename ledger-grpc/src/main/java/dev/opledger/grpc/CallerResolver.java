@@ -1,12 +1,10 @@
 package dev.opledger.grpc;
 
-import dev.opledger.grpc.internal.wire.Headers;
-import dev.opledger.grpc.internal.wire.PeerIdentity;
+import dev.opledger.grpc.internal.wire.CallCredentials;
+import dev.opledger.internal.caller.CallerKind;
 import io.grpc.Context;
 import io.grpc.Metadata;
 import io.grpc.ServerCall;
-import java.util.Iterator;
-import java.util.Locale;
 import java.util.Optional;
 
 /**
@@ -39,7 +37,7 @@ public interface CallerResolver {
    * 2253 form. Where the subject has no common name, the first DNS name is taken before it.
    */
   static CallerResolver fromMutualTls() {
-    return (call, headers) -> PeerIdentity.of(call.getAttributes());
+    return of(CallerKind.MUTUAL_TLS);
   }
 
   /** The value that an authenticating interceptor, run before the ledger, put in the context. */
@@ -54,24 +52,12 @@ public interface CallerResolver {
    * @throws IllegalArgumentException if {@code name} is not the name of a text header
    */
   static CallerResolver fromTrustedHeader(String name) {
-    Metadata.Key<String> key = Headers.ascii(name);
-    return (call, headers) -> {
-      Iterable<String> all = headers.getAll(key);
-      if (all == null) {
-        return Optional.empty();
-      }
-      Iterator<String> values = all.iterator();
-      String first = values.next().strip();
-      // gRPC turns every byte outside ASCII into U+FFFD, which would merge different callers.
-      return values.hasNext() || first.indexOf('\uFFFD') >= 0
-          ? Optional.empty()
-          : Optional.of(first);
-    };
+    return of(CallerKind.header(name));
   }
 
   /** One caller, named {@code single}: whoever knows a key and its request gets its outcome. */
   static CallerResolver singleCaller() {
-    return (call, headers) -> Optional.of("single");
+    return of(CallerKind.SINGLE);
   }
 
   /**
@@ -81,29 +67,10 @@ public interface CallerResolver {
    * @throws IllegalArgumentException for any other text, or a header that cannot name a caller
    */
   static CallerResolver parse(String setting) {
-    String kind = setting.strip().toLowerCase(Locale.ROOT);
-    if (kind.startsWith("header:")) {
-      return fromHeaderSetting(kind.substring("header:".length()).strip());
-    }
-    return switch (kind) {
-      case "single" -> singleCaller();
-      case "mtls" -> fromMutualTls();
-      default -> throw new IllegalArgumentException("'" + setting + "' is no kind of caller");
-    };
+    return of(CallerKind.parse(setting));
   }
 
-  private static CallerResolver fromHeaderSetting(String name) {
-    if (name.equals("authorization")) {
-      throw new IllegalArgumentException(
-          "header:authorization would run a retry again once its token is refreshed; a header must hold a stable id");
-    }
-    if (name.startsWith("opledger-")) {
-      throw new IllegalArgumentException(
-          "an opledger-* header names nobody, since those are dropped");
-    }
-    if (!Headers.isValid(name) || Headers.isBinary(name)) {
-      throw new IllegalArgumentException("header:NAME needs the name of a text header");
-    }
-    return fromTrustedHeader(name);
+  private static CallerResolver of(CallerKind kind) {
+    return (call, headers) -> kind.nameOf(new CallCredentials(call, headers));
   }
 }

@@ -223,7 +223,8 @@ public final class IdempotencyInterceptor implements ServerInterceptor {
               draft.overrides,
               draft.skipped,
               draft.keyRequired,
-              ProtectedMethod.numbersOf(draft.notApplied)),
+              ProtectedMethod.numbersOf(draft.notApplied),
+              /* route= */ ""),
           callers,
           new RequestReader(draft.keyField, draft.ignoredFields, draft.labelFields),
           exceptionMapper);

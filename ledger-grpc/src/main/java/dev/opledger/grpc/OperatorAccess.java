@@ -6,7 +6,6 @@ import static java.util.Objects.requireNonNullElse;
 
 import dev.opledger.grpc.TokenFile.Token;
 import dev.opledger.grpc.internal.wire.Headers;
-import dev.opledger.grpc.internal.wire.PeerIdentity;
 import io.grpc.Context;
 import io.grpc.Contexts;
 import io.grpc.Metadata;
@@ -73,7 +72,7 @@ public final class OperatorAccess implements ServerInterceptor {
       ServerCall<Q, R> call, Metadata headers, ServerCallHandler<Q, R> next) {
     String name;
     if (tokens == null) {
-      name = PeerIdentity.of(call.getAttributes()).orElse("anonymous");
+      name = CallerResolver.fromMutualTls().resolve(call, headers).orElse("anonymous");
     } else {
       Optional<Token> token = presented(tokens.get(), headers);
       if (token.isEmpty()) {

@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestCertificate;
-import dev.opledger.grpc.internal.wire.PeerIdentity;
+import dev.opledger.internal.caller.CertificateNames;
 import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -33,7 +33,7 @@ class PeerNameTest {
     try (InputStream in = Files.newInputStream(pem)) {
       var leaf = (X509Certificate) CertificateFactory.getInstance("X.509").generateCertificate(in);
 
-      assertThat(PeerIdentity.of(leaf)).contains(caller);
+      assertThat(CertificateNames.of(leaf)).contains(caller);
     }
   }
 }

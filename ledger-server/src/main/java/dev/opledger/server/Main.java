@@ -40,7 +40,7 @@ import picocli.CommandLine.UnmatchedArgumentException;
  */
 @Command(
     name = "opledger",
-    description = "Makes gRPC calls safe to retry.",
+    description = "Makes gRPC and HTTP calls safe to retry.",
     subcommands = {DemoCommand.class, ServeCommand.class, SchemaCommand.class},
     scope = ScopeType.INHERIT,
     mixinStandardHelpOptions = true,

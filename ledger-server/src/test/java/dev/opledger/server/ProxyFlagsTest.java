@@ -93,7 +93,7 @@ class ProxyFlagsTest {
   @ValueSource(strings = {"RESOURCE_EXHAUSTED", "ResourceExhausted", "resource-exhausted", "8"})
   void statusCodeIsReadInAnyLibrarysSpelling(String code) {
     assertThat(settings(PROXY + "--not-applied-codes " + code).policy().flags().notAppliedCodes())
-        .containsExactly(Status.Code.RESOURCE_EXHAUSTED);
+        .containsExactly(Status.Code.RESOURCE_EXHAUSTED.value());
   }
 
   @ParameterizedTest

@@ -9,10 +9,11 @@ import java.lang.annotation.RetentionPolicy;
 import java.lang.annotation.Target;
 
 /**
- * Makes a unary method of a gRPC service bean safe to retry: it runs once for each idempotency key,
- * and every duplicate gets its answer. On any other method it fails the application's start.
+ * Makes a unary method of a gRPC service bean, or a method of a Spring MVC controller, safe to
+ * retry: it runs once for each idempotency key, and every duplicate gets its answer. On any other
+ * method it fails the application's start.
  *
- * <p>It protects calls that come through the gRPC server, and not direct calls of the Java method.
+ * <p>It protects calls that come through the server, and not direct calls of the Java method.
  */
 @Documented
 @Retention(RetentionPolicy.RUNTIME)
@@ -28,19 +29,25 @@ public @interface Idempotent {
   boolean requireKey() default false;
 
   /**
-   * A string field of the request that holds the key, such as {@code meta.request_id}. The header
-   * is used only when the field is empty.
+   * A string field of the request, or a member of its JSON body, that holds the key, such as {@code
+   * meta.request_id}. The header is used only when the field is empty.
    */
   String keyField() default "";
 
   /** Request fields, such as a client's timestamp, in which a retry may differ. */
   String[] ignoreFields() default {};
 
-  /** Up to 8 request fields, such as a customer and an amount, that operators see as labels. */
+  /**
+   * Up to 8 request fields, or 7 members of a JSON body, such as a customer and an amount, that
+   * operators see as labels.
+   */
   String[] labelFields() default {};
 
-  /** The codes with which the method fails only when it has had no effect. */
+  /** The codes with which a gRPC method fails only when it has had no effect. */
   Status.Code[] notAppliedCodes() default {};
+
+  /** The HTTP statuses with which a controller's method fails only when it has had no effect. */
+  int[] notAppliedStatuses() default {};
 
   /** Replaces {@code opledger.timeout}: a time such as {@code 20s}, or a property placeholder. */
   String timeout() default "";

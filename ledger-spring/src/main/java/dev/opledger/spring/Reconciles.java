@@ -16,6 +16,7 @@ import java.lang.annotation.Target;
 public @interface Reconciles {
   /**
    * Methods such as {@code pkg.Service/Method}, or steps such as {@code pkg.Service/Method#name}.
+   * All of a service's HTTP requests have the method {@code NAME/http}.
    */
   String[] value();
 }

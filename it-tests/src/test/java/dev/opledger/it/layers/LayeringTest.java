@@ -29,7 +29,7 @@ class LayeringTest {
   private static final List<String> LAYERS =
       """
       v1 demo.v1 postgres
-      internal.model
+      internal.model internal.caller
       internal.decision internal.store internal.concurrent internal.report
       internal.gate
       internal.call internal.recovery
@@ -44,6 +44,12 @@ class LayeringTest {
       grpc.internal.call grpc.internal.admin
       grpc.internal
       grpc
+      http.internal.wire
+      http.internal.digest
+      http.internal.route
+      http.internal.call
+      http.internal.servlet
+      http
       testkit.internal
       testkit
       server.startup server.transport
@@ -52,6 +58,7 @@ class LayeringTest {
       server.options
       server.runtime server.policy server.ops
       server.proxy server.demo
+      server.http
       server.cli
       server
       """
@@ -87,14 +94,16 @@ class LayeringTest {
   }
 
   @Test
-  void theExecutableUsesOneClassOfTheInternals() {
+  void theExecutableStaysOutOfTheEngine() {
     noClasses()
         .that()
         .resideInAPackage("dev.opledger.server..")
         .should()
         .dependOnClassesThat(
             resideInAPackage("dev.opledger..internal..")
-                .and(not(belongToAnyOf(ExecutableApi.class))))
+                .and(not(belongToAnyOf(ExecutableApi.class)))
+                .and(not(resideInAPackage("dev.opledger.internal.caller")))
+                .and(not(resideInAPackage("dev.opledger.http.internal.(wire|digest|route|call)"))))
         .check(PRODUCT);
   }
 

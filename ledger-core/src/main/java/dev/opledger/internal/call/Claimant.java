@@ -176,7 +176,7 @@ public final class Claimant {
     if (!call.hasThread()) {
       return Answer.sendAgain();
     }
-    return replaces == null ? services.gate().refusal(submission.identity()) : null;
+    return replaces == null ? services.gate().refusal(submission.gated()) : null;
   }
 
   private void awaitOwner() {

@@ -162,6 +162,11 @@ public final class OwnedAttempt implements CurrentAttempt.Bindable {
   }
 
   @Override
+  public boolean keepsWritesOnRefusal() {
+    return declared.contains(Declaration.KEEP_WRITES_ON_REFUSAL);
+  }
+
+  @Override
   public void afterCommit(Runnable callback) {
     afterCommit.add(Objects.requireNonNull(callback, "callback"));
   }
@@ -219,7 +224,7 @@ public final class OwnedAttempt implements CurrentAttempt.Bindable {
 
   /** Returns why the attempt may not start, or null if it may. */
   @Nullable Declined enter(StartGate gate) {
-    StartGate.Ticket given = gate.enter(call.submission.identity(), call.settings.timeout());
+    StartGate.Ticket given = gate.enter(call.submission.gated(), call.settings.timeout());
     ticket = given;
     return given.refusal();
   }

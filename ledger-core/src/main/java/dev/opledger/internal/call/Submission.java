@@ -60,6 +60,14 @@ public record Submission(
     default void onLeft() {}
   }
 
+  /** The identity by which the gate knows it. All of a service's HTTP routes are one method. */
+  Identity gated() {
+    return policy.route().isEmpty()
+        ? identity
+        : new Identity(
+            identity.keyHash(), identity.caller(), identity.method() + " " + policy.route());
+  }
+
   /**
    * Whether a row is about this request. A step's input matters only once the step may have acted.
    */

@@ -1,6 +1,8 @@
 package dev.opledger.internal.decision;
 
+import dev.opledger.Reason;
 import dev.opledger.internal.model.Outcome;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -44,7 +46,11 @@ public record Ending(
    * @param passedOn it is another ledger's word that its own operation has run or may have
    * @param notAppliedCode the method's policy lists its status as one with no effect
    */
-  public record Signs(boolean declaredNotApplied, boolean passedOn, boolean notAppliedCode) {}
+  public record Signs(boolean declaredNotApplied, boolean passedOn, boolean notAppliedCode) {
+    /** Another ledger's answers whose status looks definite although work has run or is running. */
+    public static final Set<Reason> UNSETTLING =
+        Set.of(Reason.IN_PROGRESS, Reason.COMPLETION_UNKNOWN, Reason.APPLIED_WITHOUT_RESPONSE);
+  }
 
   public static final Ending TIMED_OUT =
       of(Kind.UNANSWERED, "the handler did not end within the ledger's timeout");
@@ -120,7 +126,7 @@ public record Ending(
     return isRefusal(kind);
   }
 
-  private static boolean isRefusal(Kind kind) {
+  static boolean isRefusal(Kind kind) {
     return kind == Kind.FINAL_REFUSAL || kind == Kind.TEMPORARY_REFUSAL;
   }
 }

@@ -41,7 +41,7 @@ public final class Hash implements Comparable<Hash> {
     return new Hash(digest.digest());
   }
 
-  private static MessageDigest newDigest() {
+  public static MessageDigest newDigest() {
     try {
       return MessageDigest.getInstance("SHA-256");
     } catch (NoSuchAlgorithmException e) {

@@ -7,6 +7,7 @@ import java.util.Comparator;
 /** What names an operation: the primary key of its row. */
 public record Identity(Hash keyHash, Hash caller, String method) implements Comparable<Identity> {
   private static final int MAX_LENGTH = 255;
+  private static final String HTTP = "/http";
   private static final Comparator<Identity> ORDER =
       Comparator.comparing(Identity::keyHash)
           .thenComparing(Identity::caller)
@@ -54,6 +55,20 @@ public record Identity(Hash keyHash, Hash caller, String method) implements Comp
     return name.indexOf('/') >= 0 || dot < 0
         ? name
         : name.substring(0, dot) + '/' + name.substring(dot + 1);
+  }
+
+  /** The method of all of a service's HTTP operations. Throws {@link IllegalArgumentException}. */
+  public static String httpMethod(String service) {
+    String name = service.strip();
+    if (!name.matches("[A-Za-z0-9_.-]{1,128}")) {
+      throw new IllegalArgumentException(
+          "a service's name is 1 to 128 letters, digits, dots, _ or -");
+    }
+    return name + HTTP;
+  }
+
+  public boolean isHttp() {
+    return method.endsWith(HTTP);
   }
 
   public OperationId id() {

@@ -10,6 +10,7 @@ import java.util.Set;
  * @param skipped whether its calls pass through, key or not
  * @param notAppliedCodes the statuses that prove that a call had no effect, by the transport's
  *     numbers
+ * @param route names a part of the method that is paused and limited by itself, or is empty
  */
 public record MethodPolicy(
     Effect effect,
@@ -17,11 +18,12 @@ public record MethodPolicy(
     Overrides overrides,
     boolean skipped,
     boolean keyRequired,
-    Set<Integer> notAppliedCodes) {
+    Set<Integer> notAppliedCodes,
+    String route) {
 
   /** For a block of Java code, which always has a key and has no statuses. */
   public static MethodPolicy forBlock(Effect effect, Overrides overrides) {
-    return new MethodPolicy(effect, false, overrides, false, true, Set.of());
+    return new MethodPolicy(effect, false, overrides, false, true, Set.of(), "");
   }
 
   /** Whether a call goes to its handler as if there were no ledger. */

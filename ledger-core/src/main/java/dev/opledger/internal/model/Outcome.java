@@ -1,6 +1,7 @@
 package dev.opledger.internal.model;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Objects.requireNonNullElse;
 
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
@@ -11,7 +12,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * A handler's answer, as duplicates get it. Its arrays are shared, and nobody changes them.
  *
- * @param code a gRPC status code
+ * @param code 0 for a success. Otherwise a gRPC status code, or an HTTP status of 4xx less 300
  * @param headers null if the answer was trailers-only
  * @param body null if there was no response or it was not kept; an empty response is empty
  */
@@ -27,6 +28,9 @@ public record Outcome(
   private static final int OK = 0;
   private static final int FAILED_PRECONDITION = 9;
 
+  private static final String HTTP_STATUS = ":status";
+  private static final int HTTP_CODE_OFFSET = 300;
+
   /** One header or trailer. */
   public record Entry(String name, byte[] value) {}
 
@@ -37,6 +41,25 @@ public record Outcome(
 
   public static Outcome refusal(String message) {
     return new Outcome(FAILED_PRECONDITION, message, null, List.of(), null);
+  }
+
+  /**
+   * The same answer with an HTTP status as its first header. A refusal has it in its code too,
+   * since that is all that a redaction leaves.
+   */
+  public Outcome withHttpStatus(int status) {
+    List<Entry> all = new ArrayList<>(requireNonNullElse(headers, List.of()));
+    all.add(0, new Entry(HTTP_STATUS, Integer.toString(status).getBytes(UTF_8)));
+    boolean inCode = !isSuccess() && status / 100 == 4;
+    return new Outcome(inCode ? status - HTTP_CODE_OFFSET : code, message, all, trailers, body);
+  }
+
+  /** For an HTTP operation. One that a finding gave no status has 200 or 400. */
+  public int httpStatus() {
+    if (headers != null && !headers.isEmpty() && headers.get(0).name().equals(HTTP_STATUS)) {
+      return Integer.parseInt(new String(headers.get(0).value(), UTF_8));
+    }
+    return isSuccess() ? 200 : Math.max(400, code + HTTP_CODE_OFFSET);
   }
 
   public boolean isSuccess() {
@@ -81,7 +104,7 @@ public record Outcome(
     if (version != FORMAT_VERSION) {
       throw new IllegalArgumentException("a stored outcome has unknown format " + version);
     }
-    int code = in.get();
+    int code = Byte.toUnsignedInt(in.get());
     String message = new String(getBytes(in, in.getInt()), UTF_8);
     int headerCount = in.getInt();
     List<Entry> headers = headerCount == ABSENT ? null : getEntries(in, headerCount);

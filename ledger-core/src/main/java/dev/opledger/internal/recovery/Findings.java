@@ -42,6 +42,7 @@ public final class Findings {
       NOT_UNKNOWN,
       MAY_STILL_ACT,
       STEP_OPEN,
+      NOT_HTTP,
       RESPONSE_TOO_LARGE
     }
 
@@ -117,6 +118,9 @@ public final class Findings {
           "the etag is not that of attempt %s, which is %s; get the operation and look again"
               .formatted(operation.attempt(), operation.state()));
     }
+    if (finding.httpStatus().isPresent() && !operation.identity().isHttp()) {
+      throw new Refusal(Refusal.Kind.NOT_HTTP, "only an HTTP operation has a status");
+    }
     if (!isRepeat(detail, outcome, Text.oneLine(finding.evidence()))) {
       requireOpen(operation, finding);
       if (outcome != null) {
@@ -140,6 +144,13 @@ public final class Findings {
   }
 
   private @Nullable Outcome outcomeOf(Finding finding) throws Refusal {
+    Outcome outcome = withoutStatus(finding);
+    return outcome == null || finding.httpStatus().isEmpty()
+        ? outcome
+        : outcome.withHttpStatus(finding.httpStatus().getAsInt());
+  }
+
+  private @Nullable Outcome withoutStatus(Finding finding) throws Refusal {
     if (finding.isApplied()) {
       Outcome success = Outcome.success(finding.response().orElse(null));
       return storable(success, "response", settings.maxStoredResponseBytes());

@@ -6,17 +6,19 @@ import dev.opledger.Effect;
 import dev.opledger.Finding;
 import dev.opledger.Ledger;
 import dev.opledger.Reason;
-import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.internal.call.KeyedCall;
 import dev.opledger.grpc.internal.call.ProtectedMethod;
 import dev.opledger.grpc.internal.call.StatusEndings.KnownEnding;
 import dev.opledger.grpc.internal.digest.LabelFields;
 import dev.opledger.grpc.internal.digest.RawRequestReader;
 import dev.opledger.grpc.internal.digest.RequestReader;
+import dev.opledger.grpc.internal.wire.CallCredentials;
 import dev.opledger.grpc.internal.wire.Errors;
 import dev.opledger.grpc.internal.wire.Headers;
 import dev.opledger.internal.Engine;
 import dev.opledger.internal.call.Admission;
+import dev.opledger.internal.caller.CallerKind;
+import dev.opledger.internal.caller.Credentials;
 import dev.opledger.internal.concurrent.FairShares;
 import dev.opledger.internal.decision.Answer;
 import dev.opledger.internal.decision.Ending;
@@ -74,7 +76,7 @@ public final class ExecutableApi {
   public record Rule(
       boolean skipped,
       boolean keyRequired,
-      Set<Status.Code> notAppliedCodes,
+      Set<Integer> notAppliedCodes,
       Requests requests,
       Effect effect,
       @Nullable Duration timeout,
@@ -83,7 +85,8 @@ public final class ExecutableApi {
 
   /** Answers about an unknown on the terms of {@code Reconciler}, from several threads at once. */
   public interface UpstreamQuestion {
-    Optional<Finding> ask(String operationId, String method, Instant claimTime);
+    Optional<Finding> ask(
+        String operationId, String method, Instant claimTime, Map<String, String> labels);
   }
 
   /** A limit that callers share by the ledger's own rule. */
@@ -100,6 +103,10 @@ public final class ExecutableApi {
 
   public static boolean alwaysPassesThrough(MethodDescriptor<?, ?> method) {
     return KeyedCall.alwaysPassesThrough(method);
+  }
+
+  public static Credentials credentialsOf(ServerCall<?, ?> call, Metadata headers) {
+    return new CallCredentials(call, headers);
   }
 
   /** The trace that a call's headers name, or empty. */
@@ -129,7 +136,7 @@ public final class ExecutableApi {
 
   /** Puts the ledger in front of {@code next}. */
   public <T> ServerCallHandler<T, T> protect(
-      Rule rule, CallerResolver callers, ServerCallHandler<T, T> next) {
+      Rule rule, CallerKind callers, ServerCallHandler<T, T> next) {
     MethodPolicy policy =
         new MethodPolicy(
             rule.effect(),
@@ -137,9 +144,14 @@ public final class ExecutableApi {
             new Overrides(rule.timeout(), rule.retention(), rule.storeResponse()),
             rule.skipped(),
             rule.keyRequired(),
-            ProtectedMethod.numbersOf(rule.notAppliedCodes()));
+            rule.notAppliedCodes(),
+            /* route= */ "");
     ProtectedMethod method =
-        new ProtectedMethod(policy, callers, reader(rule.requests()), ProtectedMethod.NO_MAPPING);
+        new ProtectedMethod(
+            policy,
+            (call, headers) -> callers.nameOf(credentialsOf(call, headers)),
+            reader(rule.requests()),
+            ProtectedMethod.NO_MAPPING);
     return (call, headers) -> KeyedCall.intercept(admission, method, call, headers, next);
   }
 
@@ -149,7 +161,10 @@ public final class ExecutableApi {
         methods,
         unknown ->
             upstream.ask(
-                unknown.identity().id().text(), unknown.identity().method(), unknown.claimTime()));
+                unknown.identity().id().text(),
+                unknown.identity().method(),
+                unknown.claimTime(),
+                unknown.labels().values()));
   }
 
   /** Ends a keyed call that has run nothing with {@code OVERLOADED}. */

@@ -1,8 +1,7 @@
 package dev.opledger.server.callers;
 
-import dev.opledger.grpc.CallerResolver;
-import io.grpc.Metadata;
-import io.grpc.ServerCall;
+import dev.opledger.internal.caller.CallerKind;
+import dev.opledger.internal.caller.Credentials;
 import java.util.Optional;
 import java.util.regex.Pattern;
 
@@ -11,9 +10,8 @@ import java.util.regex.Pattern;
  * retry look like another caller's call, and run it again. So those that can be recognised name
  * nobody. Thread-safe.
  */
-public final class ApiKeyCallers implements CallerResolver {
-  private static final CallerResolver AUTHORIZATION =
-      CallerResolver.fromTrustedHeader("authorization");
+public final class ApiKeyCallers implements CallerKind {
+  private static final CallerKind AUTHORIZATION = CallerKind.header("authorization");
 
   /** A JWT, signed or encrypted, begins with a JSON object in base64. The other is a PASETO. */
   private static final Pattern EXPIRING =
@@ -28,8 +26,8 @@ public final class ApiKeyCallers implements CallerResolver {
   private final RefusalLog refusals = new RefusalLog();
 
   @Override
-  public Optional<String> resolve(ServerCall<?, ?> call, Metadata headers) {
-    return AUTHORIZATION.resolve(call, headers).flatMap(this::check);
+  public Optional<String> nameOf(Credentials call) {
+    return AUTHORIZATION.nameOf(call).flatMap(this::check);
   }
 
   private Optional<String> check(String value) {

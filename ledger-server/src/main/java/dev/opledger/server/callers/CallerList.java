@@ -1,8 +1,7 @@
 package dev.opledger.server.callers;
 
-import dev.opledger.grpc.CallerResolver;
-import io.grpc.Metadata;
-import io.grpc.ServerCall;
+import dev.opledger.internal.caller.CallerKind;
+import dev.opledger.internal.caller.Credentials;
 import java.util.Map;
 import java.util.Optional;
 import java.util.SortedMap;
@@ -14,19 +13,19 @@ import java.util.TreeMap;
  * order of the kinds' names, with any {@code %} or comma in a value percent-encoded. The name is
  * hashed and stored, so this form never changes. Thread-safe.
  */
-public final class CallerList implements CallerResolver {
-  private final SortedMap<String, CallerResolver> kinds;
+public final class CallerList implements CallerKind {
+  private final SortedMap<String, CallerKind> kinds;
 
   /** Takes each resolver by the name of its kind, in lower case. */
-  public CallerList(Map<String, CallerResolver> kinds) {
+  public CallerList(Map<String, CallerKind> kinds) {
     this.kinds = new TreeMap<>(kinds);
   }
 
   @Override
-  public Optional<String> resolve(ServerCall<?, ?> call, Metadata headers) {
+  public Optional<String> nameOf(Credentials call) {
     StringJoiner name = new StringJoiner(",");
-    for (Map.Entry<String, CallerResolver> kind : kinds.entrySet()) {
-      String part = kind.getValue().resolve(call, headers).orElse("");
+    for (Map.Entry<String, CallerKind> kind : kinds.entrySet()) {
+      String part = kind.getValue().nameOf(call).orElse("");
       if (part.isEmpty()) {
         return Optional.empty();
       }

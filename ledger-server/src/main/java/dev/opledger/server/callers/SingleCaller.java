@@ -1,25 +1,20 @@
 package dev.opledger.server.callers;
 
-import dev.opledger.grpc.CallerResolver;
-import io.grpc.Metadata;
-import io.grpc.ServerCall;
+import dev.opledger.internal.caller.CallerKind;
+import dev.opledger.internal.caller.Credentials;
 import java.util.List;
 import java.util.Optional;
 
 /** One caller for all calls that bring no credentials. Thread-safe. */
-public final class SingleCaller implements CallerResolver {
-  private static final List<Metadata.Key<String>> CREDENTIALS =
-      List.of(
-          Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER),
-          Metadata.Key.of("cookie", Metadata.ASCII_STRING_MARSHALLER));
-  private static final CallerResolver ANYONE = CallerResolver.singleCaller();
+public final class SingleCaller implements CallerKind {
+  private static final List<String> CREDENTIALS = List.of("authorization", "cookie");
 
   private final RefusalLog refusals = new RefusalLog();
 
   @Override
-  public Optional<String> resolve(ServerCall<?, ?> call, Metadata headers) {
-    if (CREDENTIALS.stream().noneMatch(headers::containsKey)) {
-      return ANYONE.resolve(call, headers);
+  public Optional<String> nameOf(Credentials call) {
+    if (CREDENTIALS.stream().allMatch(name -> call.header(name).isEmpty())) {
+      return SINGLE.nameOf(call);
     }
     return refusals.refuse(
         "a call has authorization or cookie, and under --caller single its replay would skip the"

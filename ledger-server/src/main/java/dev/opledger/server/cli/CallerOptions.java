@@ -2,7 +2,7 @@ package dev.opledger.server.cli;
 
 import static java.util.Objects.requireNonNullElse;
 
-import dev.opledger.grpc.CallerResolver;
+import dev.opledger.internal.caller.CallerKind;
 import dev.opledger.server.callers.ApiKeyCallers;
 import dev.opledger.server.callers.CallerList;
 import dev.opledger.server.callers.SingleCaller;
@@ -60,7 +60,7 @@ final class CallerOptions {
   @Nullable String jwtCallerClaim;
 
   /** Throws {@link StartupException} for a mistake. */
-  CallerResolver resolver(PortOptions ports) {
+  CallerKind resolver(PortOptions ports) {
     if (caller == null) {
       throw new StartupException(
           "--upstream needs --caller, so that no caller gets another's answer: " + CALLERS);
@@ -103,14 +103,14 @@ final class CallerOptions {
         .toList();
   }
 
-  private CallerResolver resolver(String kind) {
+  private CallerKind resolver(String kind) {
     try {
       return switch (kind) {
         case "jwt" -> tokens();
         case "api-key" -> new ApiKeyCallers();
         case "single" -> new SingleCaller();
-        case "anyone" -> CallerResolver.singleCaller();
-        default -> CallerResolver.parse(kind);
+        case "anyone" -> CallerKind.SINGLE;
+        default -> CallerKind.parse(kind);
       };
     } catch (IllegalArgumentException e) {
       throw new StartupException("Cannot use --caller (" + CALLERS + ")", e);

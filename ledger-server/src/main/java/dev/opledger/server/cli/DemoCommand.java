@@ -9,6 +9,7 @@ import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.IdempotencyInterceptor;
 import dev.opledger.grpc.OperationsService;
 import dev.opledger.grpc.internal.ExecutableApi;
+import dev.opledger.internal.caller.CallerKind;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.demo.Accounts;
 import dev.opledger.server.demo.BankService;
@@ -17,7 +18,7 @@ import dev.opledger.server.demo.ParsedRequests;
 import dev.opledger.server.demo.PayoutLog;
 import dev.opledger.server.options.InstanceOptions;
 import dev.opledger.server.options.PortOptions;
-import dev.opledger.server.runtime.Application;
+import dev.opledger.server.runtime.GrpcApplication;
 import dev.opledger.server.runtime.GrpcPort;
 import dev.opledger.server.runtime.Instance;
 import dev.opledger.server.runtime.PortLimits;
@@ -44,7 +45,7 @@ import picocli.CommandLine.Option;
 @Command(
     name = "demo",
     description = "Serves a sample bank behind the ledger, and prints calls to try.")
-public final class DemoCommand implements Callable<Integer>, Application {
+public final class DemoCommand implements Callable<Integer>, GrpcApplication {
   private static final int POOL_TIMEOUT_MILLIS = 5_000;
   private static final long VALIDATION_TIMEOUT_MILLIS = 500;
   private static final int WINDOW_BYTES = 256 << 10;
@@ -96,7 +97,7 @@ public final class DemoCommand implements Callable<Integer>, Application {
         new PortLimits(
             server,
             new ExecutableApi(ledger),
-            CallerResolver.singleCaller(),
+            CallerKind.SINGLE,
             2 * options.ledger.maxCalls,
             options.ledger.maxBufferedBytes,
             WINDOW_BYTES);

@@ -1,10 +1,9 @@
 package dev.opledger.server.cli;
 
-import dev.opledger.server.policy.MethodPatterns;
+import dev.opledger.server.policy.Patterns;
 import dev.opledger.server.policy.Policy;
-import dev.opledger.server.policy.StatusCodes;
+import dev.opledger.server.policy.Protocol;
 import dev.opledger.server.startup.StartupException;
-import io.grpc.Status;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -30,8 +29,8 @@ final class PolicyOptions {
       split = ",",
       showDefaultValue = Visibility.NEVER,
       description =
-          "Methods that refuse a call with no key, such as pkg.Service/Method, pkg.Service/* or"
-              + " *.%n  Default: none")
+          "Methods that refuse a call with no key, such as pkg.Service/Method, pkg.Service/*,"
+              + " 'POST /orders/*' or *.%n  Default: none")
   List<String> requireKey = new ArrayList<>();
 
   @Option(
@@ -58,27 +57,28 @@ final class PolicyOptions {
   }
 
   /** Throws {@link StartupException} for a mistake. */
-  Policy read() {
+  Policy read(Protocol protocol) {
     return Policy.read(
         file,
         new Policy.Flags(
-            // Each errs towards protection: some servers take a path in any letter case.
-            patterns("--require-key", requireKey, /* exactCase= */ false),
-            patterns("--skip", skip, /* exactCase= */ true),
-            codes()));
+            protocol,
+            patterns(protocol, "--require-key", requireKey, /* skips= */ false),
+            patterns(protocol, "--skip", skip, /* skips= */ true),
+            codes(protocol)));
   }
 
-  private Set<Status.Code> codes() {
+  private Set<Integer> codes(Protocol protocol) {
     try {
-      return Set.copyOf(notAppliedCodes.stream().map(StatusCodes::parse).toList());
+      return Set.copyOf(notAppliedCodes.stream().map(protocol::code).toList());
     } catch (IllegalArgumentException e) {
       throw new StartupException("Cannot use --not-applied-codes", e);
     }
   }
 
-  private static MethodPatterns patterns(String flag, List<String> typed, boolean exactCase) {
+  private static Patterns patterns(
+      Protocol protocol, String flag, List<String> typed, boolean skips) {
     try {
-      return new MethodPatterns(typed, exactCase);
+      return protocol.ofFlag(typed, skips);
     } catch (IllegalArgumentException e) {
       throw new StartupException("Cannot use " + flag, e);
     }

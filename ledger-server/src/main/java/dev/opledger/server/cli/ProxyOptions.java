@@ -1,11 +1,13 @@
 package dev.opledger.server.cli;
 
 import com.google.common.math.IntMath;
-import dev.opledger.grpc.CallerResolver;
+import dev.opledger.http.internal.call.HttpService;
+import dev.opledger.internal.caller.CallerKind;
 import dev.opledger.server.jwt.JwtCallers;
 import dev.opledger.server.options.InstanceOptions;
 import dev.opledger.server.options.PortOptions;
 import dev.opledger.server.options.Quantities;
+import dev.opledger.server.policy.Protocol;
 import dev.opledger.server.proxy.ProxySettings;
 import dev.opledger.server.startup.HostPort;
 import dev.opledger.server.startup.StartupException;
@@ -24,9 +26,18 @@ import picocli.CommandLine.Option;
 public final class ProxyOptions {
   @Option(
       names = "--upstream",
-      paramLabel = "HOST:PORT",
-      description = "The gRPC service to stand in front of.%n  Default: none, and no proxy")
-  @Nullable HostPort upstream;
+      paramLabel = "ADDRESS",
+      converter = UpstreamAddress.Parser.class,
+      description =
+          "The service to stand in front of: HOST:PORT for gRPC, or http://HOST:PORT or https://HOST:PORT.%n  Default: none, and no proxy")
+  @Nullable UpstreamAddress target;
+
+  @Option(
+      names = "--service",
+      paramLabel = "NAME",
+      description =
+          "The name to which an HTTP upstream's keys belong. Under a new name a retry would run again.%n  Default: none; an HTTP upstream requires it")
+  @Nullable String service;
 
   @Mixin CallerOptions callers = new CallerOptions();
 
@@ -63,8 +74,8 @@ public final class ProxyOptions {
       names = "--upstream-authority",
       paramLabel = "NAME",
       description =
-          "The name that the upstream's certificate must have, also sent as :authority.%n"
-              + "  Default: --upstream")
+          "The name that the upstream's certificate must have, also sent as :authority or Host.%n"
+              + "  Default: --upstream, and over HTTP the client's own Host")
   @Nullable String upstreamAuthority;
 
   @Option(
@@ -82,7 +93,7 @@ public final class ProxyOptions {
       paramLabel = "SIZE",
       defaultValue = "4MiB",
       converter = Quantities.Bytes.class,
-      description = "The largest request message.")
+      description = "The largest request message, or body of a keyed HTTP request.")
   int maxRequestBytes;
 
   @Option(
@@ -90,7 +101,8 @@ public final class ProxyOptions {
       paramLabel = "SIZE",
       defaultValue = "16MiB",
       converter = Quantities.Bytes.class,
-      description = "The largest response message that is taken from the upstream.")
+      description =
+          "The largest response message, or body of a keyed HTTP response, that is taken from the upstream.")
   int maxRelayedBytes;
 
   @Option(
@@ -119,10 +131,11 @@ public final class ProxyOptions {
   /** Returns null if no proxy is asked for. Throws {@link StartupException} for a mistake. */
   public @Nullable ProxySettings settings(InstanceOptions options) {
     PortOptions ports = options.ports;
-    if (upstream == null) {
+    if (target == null) {
       if (Stream.of(
                   callers.caller,
                   callers.jwks,
+                  service,
                   descriptorSet,
                   upstreamCa,
                   upstreamCert,
@@ -134,6 +147,8 @@ public final class ProxyOptions {
       }
       return null;
     }
+    HostPort upstream = target.address();
+    boolean tls = target.https() || usesTls();
     if (upstream.port() == 0) {
       throw new StartupException("--upstream needs a port other than 0");
     }
@@ -145,15 +160,17 @@ public final class ProxyOptions {
               + " is the proxy's own address; change --listen or --admin-listen");
     }
     ports.requireOperatorsApartFromClients();
-    CallerResolver resolver = callers.resolver(ports);
+    CallerKind resolver = callers.resolver(ports);
     int tokenBytes = callers.usesTokens() ? JwtCallers.TOKEN_BYTES : 0;
     return new ProxySettings(
         upstream,
-        authority(upstream),
-        usesTls() ? upstreamTls() : null,
+        httpService(target),
+        upstreamAuthority != null,
+        authority(upstream, tls),
+        tls ? upstreamTls(target.protocol()) : null,
         resolver,
         descriptorSet,
-        policy.read(),
+        policy.read(target.protocol()),
         new ProxySettings.Limits(
             positive("--max-request-bytes", maxRequestBytes),
             positive("--max-relayed-bytes", maxRelayedBytes),
@@ -163,9 +180,35 @@ public final class ProxyOptions {
             options.ledger.maxBufferedBytes));
   }
 
-  private String authority(HostPort dialled) {
+  private @Nullable String httpService(UpstreamAddress upstream) {
+    if (upstream.protocol() == Protocol.GRPC) {
+      if (service != null) {
+        throw new StartupException(
+            "--service is for an HTTP upstream, such as http://" + upstream.address());
+      }
+      return null;
+    }
+    if (service == null) {
+      throw new StartupException(
+          "An HTTP upstream needs --service NAME, to which its keys belong. For gRPC, write --upstream "
+              + upstream.address());
+    } else if (descriptorSet != null) {
+      throw new StartupException("--descriptor-set is for a gRPC upstream");
+    } else if (usesTls() && !upstream.https()) {
+      throw new StartupException(
+          "The upstream's TLS flags need --upstream https://" + upstream.address());
+    }
+    try {
+      var unused = HttpService.methodOf(service);
+      return service;
+    } catch (IllegalArgumentException e) {
+      throw new StartupException("Cannot use --service", e);
+    }
+  }
+
+  private String authority(HostPort dialled, boolean tls) {
     if (upstreamAuthority == null) {
-      if (usesTls() && dialled.host().contains("_")) {
+      if (tls && dialled.host().contains("_")) {
         throw new StartupException(
             "A certificate cannot be checked against a host with an underscore; give the name that"
                 + " it has as --upstream-authority");
@@ -183,12 +226,13 @@ public final class ProxyOptions {
     return upstreamTls || upstreamCa != null || upstreamCert != null || upstreamKey != null;
   }
 
-  private RotatingTls upstreamTls() {
+  private RotatingTls upstreamTls(Protocol protocol) {
     if ((upstreamCert == null) != (upstreamKey == null)) {
       throw new StartupException("--upstream-cert and --upstream-key need each other");
     }
     try {
       return RotatingTls.client(
+          protocol == Protocol.GRPC ? RotatingTls.Use.GRPC : RotatingTls.Use.HTTP,
           upstreamCert == null || upstreamKey == null
               ? null
               : Identity.watch("--upstream", upstreamCert, upstreamKey),

@@ -1,12 +1,15 @@
 package dev.opledger.server.cli;
 
+import dev.opledger.server.http.HttpProxy;
 import dev.opledger.server.options.InstanceOptions;
 import dev.opledger.server.proxy.Proxy;
 import dev.opledger.server.proxy.ProxySettings;
 import dev.opledger.server.runtime.Application;
+import dev.opledger.server.runtime.GrpcApplication;
 import dev.opledger.server.runtime.GrpcPort;
 import dev.opledger.server.runtime.Instance;
 import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Mixin;
@@ -22,11 +25,17 @@ public final class ServeCommand implements Callable<Integer> {
   @Override
   public Integer call() throws InterruptedException {
     ProxySettings settings = proxy.settings(options);
-    Application application =
-        settings == null
-            ? (server, ledger) -> GrpcPort.addReflection(server)
-            : new Proxy(settings, options.database.url == null);
-    new Instance(options, application).run();
+    new Instance(options, application(settings)).run();
     return ExitCode.OK;
+  }
+
+  private Application application(@Nullable ProxySettings settings) {
+    if (settings == null) {
+      return (GrpcApplication) (server, ledger) -> GrpcPort.addReflection(server);
+    }
+    boolean embeddedDatabase = options.database.url == null;
+    return settings.httpService() == null
+        ? new Proxy(settings, embeddedDatabase)
+        : new HttpProxy(settings, embeddedDatabase);
   }
 }

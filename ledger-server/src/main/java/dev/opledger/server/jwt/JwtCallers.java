@@ -12,10 +12,9 @@ import com.nimbusds.jose.proc.SecurityContext;
 import com.nimbusds.jwt.JWTClaimsSet;
 import com.nimbusds.jwt.SignedJWT;
 import com.nimbusds.jwt.proc.DefaultJWTProcessor;
-import dev.opledger.grpc.CallerResolver;
+import dev.opledger.internal.caller.CallerKind;
+import dev.opledger.internal.caller.Credentials;
 import dev.opledger.server.startup.StartupException;
-import io.grpc.Metadata;
-import io.grpc.ServerCall;
 import java.security.Key;
 import java.security.interfaces.EdECPublicKey;
 import java.text.ParseException;
@@ -28,13 +27,12 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** Names the caller by the issuer and one more claim of a verified bearer token. Thread-safe. */
-public final class JwtCallers implements CallerResolver {
+public final class JwtCallers implements CallerKind {
   /** The room that a call's headers get for the token. */
   public static final int TOKEN_BYTES = 16 * 1024;
 
   private static final Logger log = LoggerFactory.getLogger(JwtCallers.class);
-  private static final CallerResolver AUTHORIZATION =
-      CallerResolver.fromTrustedHeader("authorization");
+  private static final CallerKind AUTHORIZATION = CallerKind.header("authorization");
   private static final String BEARER = "Bearer ";
   private static final Pattern TYPES = Pattern.compile("(?i)(application/)?(at\\+)?jwt");
   private static final double LOG_LINES_PER_SECOND = 0.1;
@@ -66,8 +64,8 @@ public final class JwtCallers implements CallerResolver {
   }
 
   @Override
-  public Optional<String> resolve(ServerCall<?, ?> call, Metadata headers) {
-    return AUTHORIZATION.resolve(call, headers).flatMap(this::verify);
+  public Optional<String> nameOf(Credentials call) {
+    return AUTHORIZATION.nameOf(call).flatMap(this::verify);
   }
 
   private Optional<String> verify(String authorization) {

@@ -143,7 +143,9 @@ final class ConnectionOptions {
     Identity own = cert == null || key == null ? null : Identity.read("--admin", cert, key);
     Authorities trusted = ca == null ? null : Authorities.read("--admin-ca", ca);
     return RotatingTls.client(
-            own == null ? null : () -> own, trusted == null ? null : () -> trusted)
+            RotatingTls.Use.GRPC,
+            own == null ? null : () -> own,
+            trusted == null ? null : () -> trusted)
         .channelCredentials();
   }
 }

@@ -81,7 +81,11 @@ final class GetCommand implements Callable<Integer> {
             List.of("Caller hash", operation.getCallerFingerprint()),
             List.of("Trace", operation.getTraceId()),
             List.of("Reference", operation.getOutcomeReference()),
-            List.of("Outcome", outcome.getCode()),
+            List.of(
+                "Outcome",
+                outcome.getHttpStatus() == 0
+                    ? outcome.getCode()
+                    : "HTTP " + outcome.getHttpStatus()),
             List.of("Message", outcome.getMessage()),
             List.of("Response", outcome.hasResponse() ? Terminal.json(outcome.getResponse()) : ""),
             List.of(

@@ -72,6 +72,12 @@ final class ResolveCommand implements Callable<Integer> {
   @Nullable String message;
 
   @Option(
+      names = "--http-status",
+      paramLabel = "STATUS",
+      description = "For an HTTP operation: what retries get, in place of 200 or 400.")
+  @Nullable Integer httpStatus;
+
+  @Option(
       names = "--from",
       paramLabel = "FILE",
       description = "In place of all the above: one ResolveOperationRequest in JSON on each line.")
@@ -87,7 +93,16 @@ final class ResolveCommand implements Callable<Integer> {
 
   private int resolve(AdminClient admin, Terminal terminal) {
     if (from != null) {
-      if (Stream.of(id, etag, finding, evidence, outcomeReference, response, responseBytes, message)
+      if (Stream.of(
+              id,
+              etag,
+              finding,
+              evidence,
+              outcomeReference,
+              response,
+              responseBytes,
+              message,
+              httpStatus)
           .anyMatch(Objects::nonNull)) {
         throw Failure.malformed(
             "With --from, each line gives its own id, etag, finding and evidence");
@@ -117,6 +132,7 @@ final class ResolveCommand implements Callable<Integer> {
             .setEvidence(evidence)
             .setValidateOnly(dryRun);
     Optional.ofNullable(outcomeReference).ifPresent(request::setOutcomeReference);
+    Optional.ofNullable(httpStatus).ifPresent(request::setHttpStatus);
     Optional.ofNullable(message).ifPresent(request::setMessage);
     try {
       if (response != null) {

@@ -9,7 +9,6 @@ import dev.opledger.server.tls.Authorities;
 import dev.opledger.server.tls.Identity;
 import dev.opledger.server.tls.RotatingTls;
 import io.grpc.InsecureServerCredentials;
-import io.grpc.ServerCredentials;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
@@ -48,7 +47,8 @@ public final class PortOptions {
   @Option(
       names = "--tls-cert",
       paramLabel = "FILE",
-      description = "The certificate chain of both gRPC ports, in PEM.%n  Default: plaintext")
+      description =
+          "The certificate chain of the service and admin ports, in PEM.%n  Default: plaintext")
   public @Nullable Path tlsCert;
 
   @Option(
@@ -91,6 +91,16 @@ public final class PortOptions {
     if (metricsListen != null) {
       metricsListen.requireFree("--metrics-listen");
     }
+  }
+
+  /** Throws {@link StartupException} if the service port's TLS files cannot be used. */
+  public void checkServiceTls() {
+    var unused = serviceTls(RotatingTls.Use.GRPC);
+  }
+
+  /** Null for plaintext. */
+  public @Nullable RotatingTls serviceTls(RotatingTls.Use use) {
+    return tls(use, "--tls-client-ca", tlsClientCa);
   }
 
   public NettyServerBuilder serviceServer() {
@@ -144,14 +154,16 @@ public final class PortOptions {
   }
 
   private NettyServerBuilder server(InetSocketAddress address, String caFlag, @Nullable Path ca) {
+    RotatingTls tls = tls(RotatingTls.Use.GRPC, caFlag, ca);
     // By gRPC's default, a client that vanished would hold its calls' places for two hours.
-    return NettyServerBuilder.forAddress(address, credentials(caFlag, ca))
+    return NettyServerBuilder.forAddress(
+            address, tls == null ? InsecureServerCredentials.create() : tls.serverCredentials())
         .keepAliveTime(1, TimeUnit.MINUTES);
   }
 
-  private ServerCredentials credentials(String caFlag, @Nullable Path ca) {
+  private @Nullable RotatingTls tls(RotatingTls.Use use, String caFlag, @Nullable Path ca) {
     if (tlsCert == null && tlsKey == null && ca == null) {
-      return InsecureServerCredentials.create();
+      return null;
     }
     if (tlsCert == null || tlsKey == null) {
       throw new StartupException("TLS needs both --tls-cert and --tls-key");
@@ -160,6 +172,7 @@ public final class PortOptions {
       identity = Identity.watch("--tls", tlsCert, tlsKey);
     }
     return RotatingTls.server(
+        use,
         identity,
         ca == null
             ? null

@@ -16,7 +16,7 @@ import java.util.regex.Pattern;
  * letter case. The last part of a pattern with {@code *} is held to the method's own name.
  * Immutable.
  */
-public final class MethodPatterns {
+public final class MethodPatterns implements Patterns {
   private static final Pattern FORM = Pattern.compile("/?[\\w.*-]+(/[\\w*-]+)?");
   private static final Pattern EMPTY_PART = Pattern.compile("(^|[./])\\.|\\.(/|$)");
 
@@ -74,7 +74,8 @@ public final class MethodPatterns {
     return text;
   }
 
-  boolean match(String method) {
+  @Override
+  public boolean match(String method) {
     for (Predicate<String> pattern : patterns.values()) {
       if (pattern.test(method)) {
         return true;
@@ -83,8 +84,8 @@ public final class MethodPatterns {
     return false;
   }
 
-  /** Whether one of these matches the method and spells out its service, with no {@code *}. */
-  boolean nameServiceOf(String method) {
+  @Override
+  public boolean nameServiceOf(String method) {
     String service = method.substring(0, method.indexOf('/'));
     return patterns.entrySet().stream()
         .filter(entry -> entry.getValue().test(method))
@@ -92,12 +93,13 @@ public final class MethodPatterns {
         .anyMatch(name -> !name.contains("*") || serviceOf(name).equalsIgnoreCase(service));
   }
 
-  List<String> typed() {
+  @Override
+  public List<String> typed() {
     return List.copyOf(patterns.keySet());
   }
 
-  /** The patterns that match none of these methods, and so are probably mistyped. */
-  List<String> missing(Collection<String> methods) {
+  @Override
+  public List<String> missing(Collection<String> methods) {
     return patterns.entrySet().stream()
         .filter(entry -> methods.stream().noneMatch(entry.getValue()))
         .map(Map.Entry::getKey)
@@ -105,13 +107,12 @@ public final class MethodPatterns {
   }
 
   /**
-   * Whether these match every method that another pattern can.
-   *
-   * <p>Text with no slash has two readings: {@code a.B.C} is a method or a service, and {@code
-   * a.B.*} a service or a package. The narrow one holds where one of these patterns spells out
-   * {@code a.B} as a service.
+   * Text with no slash has two readings: {@code a.B.C} is a method or a service, and {@code a.B.*}
+   * a service or a package. The narrow one holds where one of these patterns spells out {@code a.B}
+   * as a service.
    */
-  boolean cover(String other) {
+  @Override
+  public boolean cover(String other) {
     String name = bare(other).toLowerCase(Locale.ROOT);
     String narrow = (serviceOf(name) + "/" + methodOf(name)).replace("*", ANYTHING);
     boolean twoReadings = !name.contains("/") && (!name.contains("*") || name.endsWith(".*"));

@@ -4,12 +4,12 @@ import static java.util.Objects.requireNonNullElse;
 
 import dev.opledger.Effect;
 import dev.opledger.server.startup.ReloadedFile;
-import io.grpc.Status;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Set;
 import java.util.function.Consumer;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
 public final class Policy {
   /** The flags that a rule can override. */
   public record Flags(
-      MethodPatterns requireKey, MethodPatterns skip, Set<Status.Code> notAppliedCodes) {}
+      Protocol protocol, Patterns requireKey, Patterns skip, Set<Integer> notAppliedCodes) {}
 
   private final Flags flags;
   private final @Nullable Path file;
@@ -33,7 +33,8 @@ public final class Policy {
 
   /** Throws {@code StartupException}, which names the line, for a file that cannot be used. */
   public static Policy read(@Nullable Path file, Flags flags) {
-    return new Policy(flags, file, file == null ? List.of() : PolicyFile.read(file));
+    return new Policy(
+        flags, file, file == null ? List.of() : new PolicyFile(flags.protocol()).read(file));
   }
 
   /**
@@ -46,7 +47,8 @@ public final class Policy {
           "--policy",
           file,
           contents -> {
-            Policy changed = new Policy(flags, file, PolicyFile.parse(file, contents));
+            Policy changed =
+                new Policy(flags, file, new PolicyFile(flags.protocol()).parse(file, contents));
             next.accept(changed);
             return changed;
           });
@@ -55,12 +57,22 @@ public final class Policy {
 
   /** {@code method} is spelled {@code pkg.Service/Method}. */
   public MethodSettings of(String method) {
-    Rule rule = ruleFor(method);
+    return of(patterns -> patterns.match(method));
+  }
+
+  /** {@code path} is one reading of an HTTP request's. */
+  public MethodSettings of(String verb, List<String> path) {
+    return of(patterns -> patterns.match(verb, path));
+  }
+
+  private MethodSettings of(Predicate<Patterns> matches) {
+    Rule rule = ruleFor(matches);
     return new MethodSettings(
-        requireNonNullElse(rule.skip(), flags.skip().match(method)),
+        String.join(", ", rule.match().typed()),
+        requireNonNullElse(rule.skip(), matches.test(flags.skip())),
         rule.effect(),
         rule.effect() == Effect.TRANSACTIONAL
-            || requireNonNullElse(rule.requireKey(), flags.requireKey().match(method)),
+            || requireNonNullElse(rule.requireKey(), matches.test(flags.requireKey())),
         rule.keyField(),
         rule.ignoreFields(),
         rule.labelFields(),
@@ -86,6 +98,10 @@ public final class Policy {
     return rules.stream().anyMatch(rule -> !rule.labelFields().isEmpty());
   }
 
+  public boolean reconcilesAny() {
+    return rules.stream().anyMatch(Rule::reconcile);
+  }
+
   public Flags flags() {
     return flags;
   }
@@ -99,8 +115,12 @@ public final class Policy {
   }
 
   Rule ruleFor(String method) {
+    return ruleFor(patterns -> patterns.match(method));
+  }
+
+  private Rule ruleFor(Predicate<Patterns> matches) {
     for (Rule rule : rules) {
-      if (rule.match().match(method)) {
+      if (matches.test(rule.match())) {
         return rule;
       }
     }

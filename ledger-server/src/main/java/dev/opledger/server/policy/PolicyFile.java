@@ -1,7 +1,6 @@
 package dev.opledger.server.policy;
 
 import dev.opledger.Effect;
-import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.server.options.Quantities;
 import dev.opledger.server.startup.ReloadedFile;
 import dev.opledger.server.startup.StartupException;
@@ -14,7 +13,6 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Set;
 import java.util.TreeSet;
-import java.util.regex.Pattern;
 import org.snakeyaml.engine.v2.api.LoadSettings;
 import org.snakeyaml.engine.v2.api.lowlevel.Compose;
 import org.snakeyaml.engine.v2.api.lowlevel.Parse;
@@ -41,17 +39,20 @@ final class PolicyFile {
           "store-response",
           "reconcile",
           "skip");
-  private static final Pattern FIELD_PATH = Pattern.compile("[A-Za-z_]\\w*(\\.[A-Za-z_]\\w*)*");
 
-  private PolicyFile() {}
+  private final Protocol protocol;
+
+  PolicyFile(Protocol protocol) {
+    this.protocol = protocol;
+  }
 
   /** Throws {@link StartupException}. */
-  static List<Rule> read(Path file) {
+  List<Rule> read(Path file) {
     return parse(file, new ReloadedFile.Source("--policy", file).read());
   }
 
   /** Throws {@link StartupException}. */
-  static List<Rule> parse(Path file, byte[] contents) {
+  List<Rule> parse(Path file, byte[] contents) {
     try {
       return rules(compose(contents));
     } catch (Mistake e) {
@@ -88,7 +89,7 @@ final class PolicyFile {
     }
   }
 
-  private static List<Rule> rules(Node root) {
+  private List<Rule> rules(Node root) {
     Node methods = new Mapping(root, List.of("methods")).node("methods");
     if (!(methods instanceof SequenceNode entries)) {
       throw new Mistake(
@@ -106,23 +107,27 @@ final class PolicyFile {
     return List.copyOf(rules);
   }
 
-  private static Rule rule(Node entry) {
+  private Rule rule(Node entry) {
     Mapping keys = new Mapping(entry, KEYS);
-    List<String> patterns = keys.many("match", MethodPatterns::wellFormed).orElse(List.of());
-    if (patterns.isEmpty()) {
-      throw new Mistake(entry, "a rule needs match, with a pattern such as pkg.Service/Method");
-    }
     Boolean skip = keys.one("skip", PolicyFile::truth).orElse(null);
+    boolean skips = Boolean.TRUE.equals(skip);
+    List<String> patterns =
+        keys.many("match", text -> protocol.ofRule(List.of(text), skips).typed().get(0))
+            .orElse(List.of());
+    if (patterns.isEmpty()) {
+      throw new Mistake(
+          entry, "a rule needs match, with a pattern such as " + protocol.samplePattern);
+    }
     return new Rule(
         keys.lines(),
-        MethodPatterns.ofRule(patterns, Boolean.TRUE.equals(skip)),
+        protocol.ofRule(patterns, skips),
         skip,
         keys.one("effect", PolicyFile::effect).orElse(Effect.EXTERNAL),
         keys.one("require-key", PolicyFile::truth).orElse(null),
-        keys.one("key-field", PolicyFile::fieldPath).orElse(""),
-        keys.many("ignore-fields", PolicyFile::fieldPath).orElse(List.of()),
-        keys.many("label-fields", PolicyFile::fieldPath).orElse(List.of()),
-        keys.many("not-applied-codes", StatusCodes::parse).map(Set::copyOf).orElse(null),
+        keys.one("key-field", protocol::fieldPath).orElse(""),
+        keys.many("ignore-fields", protocol::fieldPath).orElse(List.of()),
+        keys.many("label-fields", protocol::fieldPath).orElse(List.of()),
+        keys.many("not-applied-codes", protocol::code).map(Set::copyOf).orElse(null),
         keys.one("timeout", text -> duration(text, "7d")).orElse(null),
         keys.one("retention", text -> duration(text, "36500d")).orElse(null),
         keys.one("store-response", PolicyFile::truth).orElse(true),
@@ -156,9 +161,9 @@ final class PolicyFile {
     }
   }
 
-  private static void requireFewLabels(Rule rule) {
+  private void requireFewLabels(Rule rule) {
     try {
-      ExecutableApi.checkLabelNames(Set.copyOf(rule.labelFields()));
+      protocol.checkLabels(Set.copyOf(rule.labelFields()));
     } catch (IllegalArgumentException e) {
       throw new Mistake(rule.lineOf("label-fields"), "label-fields: " + e.getMessage());
     }
@@ -197,14 +202,6 @@ final class PolicyFile {
       default ->
           throw new IllegalArgumentException("'" + text + "' is not transactional or external");
     };
-  }
-
-  private static String fieldPath(String text) {
-    if (!FIELD_PATH.matcher(text).matches()) {
-      throw new IllegalArgumentException(
-          "'" + text + "' is not a field such as request_id or meta.sent_time");
-    }
-    return text;
   }
 
   /** The bounds are those of the flag of the same name. */

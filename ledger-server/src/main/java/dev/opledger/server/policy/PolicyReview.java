@@ -5,7 +5,6 @@ import static java.util.Objects.requireNonNull;
 import com.google.protobuf.Descriptors.Descriptor;
 import com.google.protobuf.Descriptors.FieldDescriptor;
 import dev.opledger.Effect;
-import io.grpc.Status;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -37,12 +36,12 @@ public final class PolicyReview {
 
   /** A warning for each listed code that does not prove that a call had no effect. */
   public static List<String> doubtfulCodes(Policy policy) {
-    List<String> lines = doubtful("--not-applied-codes", policy.flags().notAppliedCodes());
+    List<String> lines = doubtful(policy, "--not-applied-codes", policy.flags().notAppliedCodes());
     for (Rule rule : policy.rules()) {
       // A transactional attempt is released by its row, whatever the code.
       if (rule.notAppliedCodes() != null && rule.effect() == Effect.EXTERNAL) {
         String where = policy.placeOf(rule, "not-applied-codes") + ": not-applied-codes";
-        lines.addAll(doubtful(where, rule.notAppliedCodes()));
+        lines.addAll(doubtful(policy, where, rule.notAppliedCodes()));
       }
     }
     return lines;
@@ -147,7 +146,9 @@ public final class PolicyReview {
       parts.add("label-fields " + settings.labelFields());
     }
     if (!settings.notAppliedCodes().isEmpty()) {
-      parts.add("not-applied-codes " + new TreeSet<>(settings.notAppliedCodes()));
+      parts.add(
+          "not-applied-codes "
+              + settings.notAppliedCodes().stream().sorted().map(Protocol.GRPC::nameOf).toList());
     }
     if (settings.timeout() != null) {
       parts.add("timeout " + spell(settings.timeout()));
@@ -186,21 +187,22 @@ public final class PolicyReview {
     return requestOf(name).getFields().stream().map(FieldDescriptor::getName).toList();
   }
 
-  private List<String> unmatched(String where, MethodPatterns patterns) {
+  private List<String> unmatched(String where, Patterns patterns) {
     return patterns.missing(methods.keySet()).stream()
         .map(pattern -> where + " " + pattern + " matches no method of the upstream")
         .toList();
   }
 
-  private static List<String> doubtful(String where, Set<Status.Code> codes) {
+  private static List<String> doubtful(Policy policy, String where, Set<Integer> codes) {
     List<String> lines = new ArrayList<>();
-    for (Status.Code code : new TreeSet<>(codes)) {
-      if (StatusCodes.DOUBTFUL.contains(code)) {
+    Protocol protocol = policy.flags().protocol();
+    for (int code : new TreeSet<>(codes)) {
+      if (protocol.isDoubtful(code)) {
         lines.add(
             where
                 + " has "
-                + code
-                + ", which a load balancer, a mesh or the upstream's gRPC library"
+                + protocol.nameOf(code)
+                + ", which a load balancer, a mesh or the upstream's own library"
                 + " can send after the upstream has acted. A retry would then run the call twice");
       }
     }

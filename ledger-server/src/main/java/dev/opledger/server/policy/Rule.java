@@ -1,7 +1,6 @@
 package dev.opledger.server.policy;
 
 import dev.opledger.Effect;
-import io.grpc.Status;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
@@ -15,14 +14,14 @@ import org.jspecify.annotations.Nullable;
  */
 record Rule(
     Map<String, Integer> lines,
-    MethodPatterns match,
+    Patterns match,
     @Nullable Boolean skip,
     Effect effect,
     @Nullable Boolean requireKey,
     String keyField,
     List<String> ignoreFields,
     List<String> labelFields,
-    @Nullable Set<Status.Code> notAppliedCodes,
+    @Nullable Set<Integer> notAppliedCodes,
     @Nullable Duration timeout,
     @Nullable Duration retention,
     boolean storeResponse,

@@ -3,7 +3,7 @@ package dev.opledger.server.proxy;
 import dev.opledger.grpc.OperationsService;
 import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.jdbc.PostgresLedger;
-import dev.opledger.server.runtime.Application;
+import dev.opledger.server.runtime.GrpcApplication;
 import dev.opledger.server.runtime.PortLimits;
 import dev.opledger.server.startup.Daemons;
 import dev.opledger.server.startup.HostPort;
@@ -22,7 +22,7 @@ import java.util.concurrent.TimeUnit;
  * What {@code serve --upstream} serves: a ledger in front of one upstream, whose reflection is
  * passed through. Thread-safe once mounted.
  */
-public final class Proxy implements Application, AutoCloseable {
+public final class Proxy implements GrpcApplication, AutoCloseable {
   private static final int THREADS = Math.max(4, Runtime.getRuntime().availableProcessors());
 
   // Apart from the port's, so that a wait for a token's key never holds up an answer.
@@ -103,14 +103,7 @@ public final class Proxy implements Application, AutoCloseable {
 
   @Override
   public String greeting(HostPort service, HostPort admin) {
-    String line =
-        "  Upstream  " + settings.upstream() + (isHealthy() ? "\n" : " (not serving yet)\n");
-    String warning =
-        """
-        The embedded database serves this instance only. Before you run a second proxy, give both
-        the same --db, or a retry that reaches the other one runs again.
-        """;
-    return embeddedDatabase ? line + warning : line;
+    return settings.greeting(isHealthy(), embeddedDatabase);
   }
 
   /** Leaves the threads to the JVM's exit: the port's last callbacks may still need them. */

@@ -1,6 +1,6 @@
 package dev.opledger.server.proxy;
 
-import dev.opledger.grpc.CallerResolver;
+import dev.opledger.internal.caller.CallerKind;
 import dev.opledger.server.policy.Policy;
 import dev.opledger.server.startup.HostPort;
 import dev.opledger.server.tls.RotatingTls;
@@ -10,6 +10,8 @@ import org.jspecify.annotations.Nullable;
 /**
  * What the flags of {@code serve} ask of the proxy.
  *
+ * @param httpService the name to which an HTTP upstream's keys belong, or null for gRPC
+ * @param authorityIsGiven whether a flag gave {@code upstreamAuthority}
  * @param upstreamAuthority the name that its certificate must have, which calls also carry
  * @param upstreamTls null for plaintext
  * @param descriptorSet null to ask the upstream's reflection
@@ -17,12 +19,26 @@ import org.jspecify.annotations.Nullable;
  */
 public record ProxySettings(
     HostPort upstream,
+    @Nullable String httpService,
+    boolean authorityIsGiven,
     String upstreamAuthority,
     @Nullable RotatingTls upstreamTls,
-    CallerResolver callers,
+    CallerKind callers,
     @Nullable Path descriptorSet,
     Policy policy,
     Limits limits) {
+
+  /** What the proxy prints at its start. */
+  public String greeting(boolean serving, boolean embeddedDatabase) {
+    String line = "  Upstream  " + upstream + (serving ? "\n" : " (not serving yet)\n");
+    String warning =
+        """
+
+        The embedded database serves this instance only. Before you run a second proxy, give both
+        the same --db, or a retry that reaches the other one runs again.
+        """;
+    return embeddedDatabase ? line + warning : line;
+  }
 
   /** The limits on every call, keyed or not. */
   public record Limits(

@@ -1,10 +1,8 @@
 package dev.opledger.server.proxy;
 
-import com.google.protobuf.Timestamp;
 import dev.opledger.Finding;
 import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.server.policy.Policy;
-import dev.opledger.v1.ReconcileRequest;
 import dev.opledger.v1.ReconcileResponse;
 import dev.opledger.v1.ReconcilerGrpc;
 import io.grpc.Channel;
@@ -13,6 +11,7 @@ import io.grpc.ServerMethodDefinition;
 import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import java.time.Instant;
+import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -24,8 +23,6 @@ import org.slf4j.LoggerFactory;
 /** Asks the upstream's {@code opledger.v1.Reconciler} about unknowns. Thread-safe. */
 final class UpstreamReconciler implements ExecutableApi.UpstreamQuestion {
   private static final Logger log = LoggerFactory.getLogger(UpstreamReconciler.class);
-  private static final long LOG_PERIOD_NANOS = TimeUnit.MINUTES.toNanos(1);
-  private static final long DEADLINE_SECONDS = 10;
 
   /** Some servers find a service whatever its letter case, or with a leading dot. */
   private static final Pattern OWN_METHODS =
@@ -35,7 +32,7 @@ final class UpstreamReconciler implements ExecutableApi.UpstreamQuestion {
   private final Channel upstream;
   private final UpstreamMethods methods;
   private final AtomicBoolean warnedOfOtherService = new AtomicBoolean();
-  private long nextLogNanos = System.nanoTime();
+  private final ReconcilerMessages messages = new ReconcilerMessages();
 
   UpstreamReconciler(Channel upstream, UpstreamMethods methods) {
     this.upstream = upstream;
@@ -78,70 +75,24 @@ final class UpstreamReconciler implements ExecutableApi.UpstreamQuestion {
   }
 
   @Override
-  public Optional<Finding> ask(String operationId, String method, Instant claimTime) {
-    ReconcileRequest request =
-        ReconcileRequest.newBuilder()
-            .setOperationId(operationId)
-            .setMethod(method)
-            .setClaimTime(
-                Timestamp.newBuilder()
-                    .setSeconds(claimTime.getEpochSecond())
-                    .setNanos(claimTime.getNano()))
-            .build();
+  public Optional<Finding> ask(
+      String operationId, String method, Instant claimTime, Map<String, String> labels) {
+    ReconcileResponse answer;
     try {
-      return findingIn(
+      answer =
           ReconcilerGrpc.newBlockingStub(upstream)
-              .withDeadlineAfter(DEADLINE_SECONDS, TimeUnit.SECONDS)
-              .reconcile(request),
-          methods.policy().of(method).storesResponse());
+              .withDeadlineAfter(ReconcilerMessages.DEADLINE.toSeconds(), TimeUnit.SECONDS)
+              .reconcile(ReconcilerMessages.question(operationId, method, claimTime, labels));
     } catch (StatusRuntimeException e) {
       // The description is the upstream's text, which may hold anything.
       Status.Code code = e.getStatus().getCode();
-      warn(
+      messages.warn(
           method,
           code == Status.Code.UNIMPLEMENTED
               ? "it does not serve " + ReconcilerGrpc.SERVICE_NAME
               : "the question ended with " + code);
       throw e;
-    } catch (IllegalArgumentException e) {
-      warn(method, "its answer was not taken, because " + e.getMessage());
-      throw e;
     }
-  }
-
-  private static Optional<Finding> findingIn(ReconcileResponse answer, boolean storeResponse) {
-    return switch (answer.getFinding()) {
-      case FINDING_UNSPECIFIED -> Optional.empty();
-      case APPLIED -> Optional.of(applied(answer, storeResponse));
-      case NOT_APPLIED -> Optional.of(Finding.notApplied(evidenceOfNoEffect(answer)));
-      case REJECTED ->
-          Optional.of(
-              Finding.rejected(evidenceOfNoEffect(answer)).withMessage(answer.getMessage()));
-      case UNRECOGNIZED ->
-          throw new IllegalArgumentException("there is no finding " + answer.getFindingValue());
-    };
-  }
-
-  private static Finding applied(ReconcileResponse answer, boolean storeResponse) {
-    Finding finding =
-        Finding.applied(answer.getEvidence()).withOutcomeReference(answer.getOutcomeReference());
-    return storeResponse && answer.hasResponse()
-        ? finding.withResponse(answer.getResponse().toByteArray())
-        : finding;
-  }
-
-  /** An answer that also shows an effect contradicts itself, and must not free the key. */
-  private static String evidenceOfNoEffect(ReconcileResponse answer) {
-    if (!answer.getResponse().isEmpty() || !answer.getOutcomeReference().isEmpty()) {
-      throw new IllegalArgumentException("only APPLIED has a response or an outcome_reference");
-    }
-    return answer.getEvidence();
-  }
-
-  private synchronized void warn(String method, String why) {
-    if (System.nanoTime() - nextLogNanos >= 0) {
-      nextLogNanos = System.nanoTime() + LOG_PERIOD_NANOS;
-      log.warn("The upstream cannot settle an unknown of {}: {}", method, why);
-    }
+    return messages.findingIn(answer, method, methods.policy().of(method).storesResponse());
   }
 }

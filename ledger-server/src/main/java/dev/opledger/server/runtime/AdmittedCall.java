@@ -18,8 +18,6 @@ import org.jspecify.annotations.Nullable;
 /** A call within a port's limits, which one thread may end while another is answering it. */
 final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, RespT>
     implements MemoryBudget.Client {
-  private static final String NO_ROOM =
-      "the server is at its limit of buffered bytes (--max-buffered-bytes for requests, -Xmx for answers)";
 
   private final ExecutableApi ledger;
   private final CancellableContext stream;
@@ -51,7 +49,7 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
     MemoryBudget.Account opened =
         budget.open(getMethodDescriptor().getFullMethodName(), caller, headerBytes, this);
     if (opened == null) {
-      refuse(NO_ROOM, false);
+      refuse(MemoryBudget.NO_ROOM, false);
       return false;
     }
     account = opened;
@@ -65,7 +63,7 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
             },
             Runnable::run);
     if (loser != null) {
-      loser.refuse("the server is at its limit of open calls", false);
+      loser.refuse(OpenCalls.NO_PLACE, false);
     }
     return !isRefused();
   }
@@ -97,7 +95,7 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
   /** Counts request bytes that have arrived, or refuses the call. */
   void addRequest(long bytes) {
     if (!account().tryAddRequest(bytes)) {
-      refuse(NO_ROOM, !keyed);
+      refuse(MemoryBudget.NO_ROOM, !keyed);
     }
   }
 
@@ -117,7 +115,7 @@ final class AdmittedCall<ReqT, RespT> extends SimpleForwardingServerCall<ReqT, R
 
   @Override
   public void refuseStalledRequest() {
-    refuse(NO_ROOM, false);
+    refuse(MemoryBudget.NO_ROOM, false);
   }
 
   /** {@code evenIfRunning} is for a stream with no key, one of whose later requests is refused. */

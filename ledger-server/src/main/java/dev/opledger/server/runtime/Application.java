@@ -2,13 +2,15 @@ package dev.opledger.server.runtime;
 
 import dev.opledger.grpc.OperationsService;
 import dev.opledger.jdbc.PostgresLedger;
+import dev.opledger.server.options.InstanceOptions;
 import dev.opledger.server.startup.HostPort;
 import dev.opledger.server.startup.Resources;
+import dev.opledger.server.startup.StartupException;
 import io.grpc.Channel;
-import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.micrometer.core.instrument.MeterRegistry;
 import java.util.Optional;
 import java.util.Set;
+import java.util.function.Function;
 
 /**
  * What a command serves on {@code --listen}. An {@link Instance} provides everything around it, and
@@ -19,8 +21,8 @@ public interface Application {
   /** Opens what the handlers need. What goes into {@code resources} is closed after the ledger. */
   default void prepare(String jdbcUrl, PostgresLedger.Builder ledger, Resources resources) {}
 
-  /** Adds the services, their interceptor and reflection. The instance adds health. */
-  void mount(NettyServerBuilder server, PostgresLedger ledger);
+  /** Makes the handlers, and returns what opens their port once all else is ready. */
+  Function<Health, ServicePort> mount(InstanceOptions options, PostgresLedger ledger);
 
   /** Tells the admin port how to show and read the services' responses as JSON. */
   default void describeTo(OperationsService.Builder operations) {}

@@ -10,9 +10,7 @@ import java.io.IOException;
 import java.util.concurrent.TimeUnit;
 
 /** One listening gRPC server. */
-public final class GrpcPort implements AutoCloseable {
-  /** Bounds the wait for calls that the ledger does not track, such as an open health watch. */
-  private static final int GRACE_SECONDS = 5;
+public final class GrpcPort implements ServicePort {
 
   private final Server server;
   private final HostPort address;
@@ -35,12 +33,13 @@ public final class GrpcPort implements AutoCloseable {
     builder.addService(ProtoReflectionService.newInstance());
   }
 
-  HostPort address() {
+  @Override
+  public HostPort address() {
     return address;
   }
 
-  /** Tells clients to take new calls elsewhere. Running calls go on. */
-  void stopAccepting() {
+  @Override
+  public void stopAccepting() {
     server.shutdown();
   }
 

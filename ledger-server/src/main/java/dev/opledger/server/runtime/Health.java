@@ -17,7 +17,7 @@ import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 
 /** The health service of one port. */
-final class Health implements AutoCloseable {
+public final class Health implements AutoCloseable {
   private static final long PERIOD_MILLIS = 200;
 
   private final HealthStatusManager manager = new HealthStatusManager();

@@ -10,15 +10,14 @@ import dev.opledger.server.startup.HeldLog;
 import dev.opledger.server.startup.HostPort;
 import dev.opledger.server.startup.Resources;
 import dev.opledger.server.startup.StartupException;
-import dev.opledger.server.telemetry.AccessLog;
 import dev.opledger.server.telemetry.Logs;
 import dev.opledger.server.telemetry.Tracing;
 import io.grpc.ServerBuilder;
 import io.grpc.ServerInterceptors;
-import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
+import java.util.function.Function;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -58,7 +57,7 @@ public final class Instance {
   private synchronized String start() {
     PortOptions ports = options.ports;
     // Mistakes in these flags show before a database is started or migrated.
-    NettyServerBuilder serviceServer = ports.serviceServer();
+    ports.checkServiceTls();
     ServerBuilder<?> adminServer = ports.adminServer();
     OperatorAccess access = ports.operatorAccess();
     ports.requireFreePorts();
@@ -66,10 +65,7 @@ public final class Instance {
     Tracing.startIfAsked(resources);
 
     PostgresLedger ledger = startLedger();
-    application.mount(serviceServer, ledger);
-    if (options.logs.accessLog) {
-      serviceServer.intercept(new AccessLog());
-    }
+    Function<Health, ServicePort> servicePort = application.mount(options, ledger);
     Health health =
         resources.add(
             new Health(
@@ -88,7 +84,7 @@ public final class Instance {
         ports.metricsListen == null ? "off" : startMetrics(ports.metricsListen, ledger, health);
     GrpcPort admin =
         resources.add(new GrpcPort(adminServer, adminHealth, "--admin-listen", ports.adminListen));
-    GrpcPort service = resources.add(new GrpcPort(serviceServer, health, "--listen", ports.listen));
+    ServicePort service = resources.add(servicePort.apply(health));
     resources.add(() -> drain(health, service, ledger));
     resources.add(adminHealth);
     health.open();
@@ -139,7 +135,7 @@ public final class Instance {
    * Sends clients elsewhere, then waits on the ledger rather than the port: an attempt goes on
    * after its client has left, and its outcome must be stored before the database is let go.
    */
-  private static void drain(Health health, GrpcPort service, PostgresLedger ledger) {
+  private static void drain(Health health, ServicePort service, PostgresLedger ledger) {
     log.info("Stopping once the running calls have finished");
     health.close();
     service.stopAccepting();

@@ -30,6 +30,9 @@ import org.jspecify.annotations.Nullable;
 public final class MemoryBudget {
   public static final int FREE_BYTES = 16 << 10;
 
+  static final String NO_ROOM =
+      "the server is at its limit of buffered bytes (--max-buffered-bytes for requests, -Xmx for answers)";
+
   private static final Duration REQUEST_PATIENCE = Duration.ofSeconds(1);
   private static final Duration READER_PATIENCE = Duration.ofSeconds(10);
   private static final Duration READER_PATIENCE_IF_LATE = Duration.ofMillis(200);

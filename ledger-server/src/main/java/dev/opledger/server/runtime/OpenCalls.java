@@ -12,6 +12,8 @@ import org.jspecify.annotations.Nullable;
  * name no caller. So such requests give up their places to calls that need them.
  */
 final class OpenCalls<C> {
+  static final String NO_PLACE = "the server is at its limit of open calls";
+
   private final int maxCalls;
   private final ExecutableApi.Shares places;
 

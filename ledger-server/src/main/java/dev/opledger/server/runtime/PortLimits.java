@@ -2,8 +2,8 @@ package dev.opledger.server.runtime;
 
 import static java.util.Objects.requireNonNull;
 
-import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.internal.ExecutableApi;
+import dev.opledger.internal.caller.CallerKind;
 import dev.opledger.server.startup.Daemons;
 import io.grpc.Context;
 import io.grpc.Context.CancellableContext;
@@ -18,10 +18,7 @@ import io.grpc.ServerStreamTracer;
 import io.grpc.health.v1.HealthGrpc;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import java.net.InetSocketAddress;
-import java.time.Duration;
 import java.util.Optional;
-import java.util.concurrent.Executors;
-import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
@@ -43,8 +40,6 @@ public final class PortLimits {
   /** A call that waits for a thread holds up to a window of bytes that nobody has counted. */
   private static final int MAX_WAITING_TASKS = 256;
 
-  private static final long ANSWER_BYTES = Runtime.getRuntime().maxMemory() / 8;
-
   private static final int MAX_HEALTH_CHECKS = 128;
   private static final int MAX_HEALTH_WATCHES = 1024;
 
@@ -53,35 +48,24 @@ public final class PortLimits {
   /** What HTTP/2 adds to the size of each header, for the objects that hold it. */
   public static final int BYTES_PER_HEADER = 32;
 
-  private static final int SWEEP_MILLIS = 100;
-
-  /** An unread replay keeps other replays from its caller, and can be asked for again. */
-  private static final Duration MAX_UNREAD = Duration.ofMinutes(1);
-
   private final ExecutableApi ledger;
-  private final CallerResolver callers;
+  private final CallerKind callers;
   private final OpenCalls<AdmittedCall<?, ?>> calls;
 
-  // Apart, so that a keyed response never waits for the slow reader of a stream.
-  private final MemoryBudget keyedBudget;
-  private final MemoryBudget passingBudget;
+  private final Budgets budgets;
 
   /** Takes over the server's executor and flow control. Its handlers must not block. */
   public PortLimits(
       NettyServerBuilder server,
       ExecutableApi ledger,
-      CallerResolver callers,
+      CallerKind callers,
       int maxCalls,
       long maxBytes,
       int windowBytes) {
     this.ledger = ledger;
     this.callers = callers;
     this.calls = new OpenCalls<>(maxCalls);
-    this.keyedBudget = new MemoryBudget(maxBytes, ANSWER_BYTES, System::nanoTime);
-    this.passingBudget = new MemoryBudget(maxBytes, ANSWER_BYTES, System::nanoTime);
-    Future<?> unused =
-        Executors.newSingleThreadScheduledExecutor(Daemons.named("limits"))
-            .scheduleWithFixedDelay(this::sweep, 0, SWEEP_MILLIS, TimeUnit.MILLISECONDS);
+    this.budgets = new Budgets(maxBytes);
     server
         .executor(
             new ThreadPoolExecutor(
@@ -110,7 +94,7 @@ public final class PortLimits {
       Metadata headers,
       boolean keyed,
       ServerCallHandler<ReqT, RespT> next) {
-    return admit(calls, keyed ? keyedBudget : passingBudget, call, headers, keyed, next);
+    return admit(calls, budgets.of(keyed), call, headers, keyed, next);
   }
 
   /** The account of the call in whose context this runs. */
@@ -146,15 +130,9 @@ public final class PortLimits {
     return admitted.start(headers, next);
   }
 
-  private void sweep() {
-    keyedBudget.sweep();
-    keyedBudget.cutOffReadersAfter(MAX_UNREAD);
-    passingBudget.sweep();
-  }
-
   /** A call that names no caller counts against the host that it came from. */
   private @Nullable Object callerOf(ServerCall<?, ?> call, Metadata headers) {
-    Optional<String> named = callers.resolve(call, headers);
+    Optional<String> named = callers.nameOf(ExecutableApi.credentialsOf(call, headers));
     if (named.isPresent()) {
       return named.get();
     }

@@ -49,6 +49,24 @@ public final class AccessLog implements ServerInterceptor {
     };
   }
 
+  /** Logs a call that is over. */
+  public static void write(
+      String method,
+      String code,
+      @Nullable String result,
+      @Nullable String operation,
+      String trace,
+      long startNanos) {
+    log.info(
+        "method={} code={} result={} operation={} trace={} millis={}",
+        word(method),
+        code,
+        word(result),
+        word(operation),
+        word(trace),
+        TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - startNanos));
+  }
+
   private static String word(@Nullable String text) {
     return text != null && WORD.matcher(text).matches() ? text : "-";
   }
@@ -77,14 +95,13 @@ public final class AccessLog implements ServerInterceptor {
 
     void write() {
       End seen = end;
-      log.info(
-          "method={} code={} result={} operation={} trace={} millis={}",
-          word(getMethodDescriptor().getFullMethodName()),
-          seen.code(),
-          word(seen.result()),
-          word(seen.operation()),
-          word(trace),
-          TimeUnit.NANOSECONDS.toMillis(System.nanoTime() - startNanos));
+      AccessLog.write(
+          getMethodDescriptor().getFullMethodName(),
+          seen.code().name(),
+          seen.result(),
+          seen.operation(),
+          trace,
+          startNanos);
     }
   }
 }

@@ -33,6 +33,8 @@ public final class Logs extends ContextAwareBase implements Configurator {
         .setLevel(Level.toLevel(System.getProperty(LEVEL_PROPERTY), Level.INFO));
     // The ledger reports an outage itself; the pool would add a stack trace for each connection.
     loggers.getLogger("com.zaxxer.hikari").setLevel(Level.ERROR);
+    // Its warnings quote requests.
+    loggers.getLogger("org.eclipse.jetty").setLevel(Level.ERROR);
     // It logs the value of a text header that is not ASCII.
     loggers.getLogger("io.grpc.internal.TransportFrameUtil").setLevel(Level.OFF);
 

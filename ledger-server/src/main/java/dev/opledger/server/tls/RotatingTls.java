@@ -11,10 +11,13 @@ import io.grpc.netty.shaded.io.grpc.netty.NettySslContextChannelCredentials;
 import io.grpc.netty.shaded.io.grpc.netty.NettySslContextServerCredentials;
 import io.grpc.netty.shaded.io.netty.buffer.ByteBufAllocator;
 import io.grpc.netty.shaded.io.netty.handler.ssl.ClientAuth;
+import io.grpc.netty.shaded.io.netty.handler.ssl.JdkSslContext;
 import io.grpc.netty.shaded.io.netty.handler.ssl.SslContext;
 import io.grpc.netty.shaded.io.netty.handler.ssl.SslContextBuilder;
+import io.grpc.netty.shaded.io.netty.handler.ssl.SslProvider;
 import java.util.List;
 import java.util.function.Supplier;
+import javax.net.ssl.SSLContext;
 import javax.net.ssl.SSLEngine;
 import javax.net.ssl.SSLException;
 import javax.net.ssl.SSLSessionContext;
@@ -32,8 +35,16 @@ import org.slf4j.LoggerFactory;
 public final class RotatingTls extends SslContext {
   private static final Logger log = LoggerFactory.getLogger(RotatingTls.class);
 
+  /** What the connections speak. */
+  public enum Use {
+    GRPC,
+    /** HTTP/1.1, on the JDK's own TLS. */
+    HTTP
+  }
+
   private record Material(@Nullable Identity own, @Nullable Authorities trusted) {}
 
+  private final Use use;
   private final boolean client;
   private final Supplier<Material> files;
   private Material material;
@@ -41,24 +52,41 @@ public final class RotatingTls extends SslContext {
   private int changes;
 
   private RotatingTls(
-      boolean client, @Nullable Supplier<Identity> own, @Nullable Supplier<Authorities> trusted) {
+      Use use,
+      boolean client,
+      @Nullable Supplier<Identity> own,
+      @Nullable Supplier<Authorities> trusted) {
+    this.use = use;
     this.client = client;
     files =
         () -> new Material(own == null ? null : own.get(), trusted == null ? null : trusted.get());
     material = files.get();
-    context = build(client, material);
+    context = build(material);
   }
 
   /** With {@code clients}, it requires a certificate from one of them. */
-  public static ServerCredentials server(
-      Supplier<Identity> own, @Nullable Supplier<Authorities> clients) {
-    return NettySslContextServerCredentials.create(new RotatingTls(false, own, clients));
+  public static RotatingTls server(
+      Use use, Supplier<Identity> own, @Nullable Supplier<Authorities> clients) {
+    return new RotatingTls(use, false, own, clients);
   }
 
-  /** With no {@code servers}, it trusts the JDK's. gRPC checks the host's name either way. */
+  /** With no {@code servers}, it trusts the JDK's. The host's name is checked either way. */
   public static RotatingTls client(
-      @Nullable Supplier<Identity> own, @Nullable Supplier<Authorities> servers) {
-    return new RotatingTls(true, own, servers);
+      Use use, @Nullable Supplier<Identity> own, @Nullable Supplier<Authorities> servers) {
+    return new RotatingTls(use, true, own, servers);
+  }
+
+  public ServerCredentials serverCredentials() {
+    return NettySslContextServerCredentials.create(this);
+  }
+
+  /** For {@link Use#HTTP}: the context for the next connection. */
+  public SSLContext jdkContext() {
+    return ((JdkSslContext) latest()).context();
+  }
+
+  public synchronized boolean hasAuthorities() {
+    return material.trusted() != null;
   }
 
   public ChannelCredentials channelCredentials() {
@@ -77,7 +105,7 @@ public final class RotatingTls extends SslContext {
       // In this order, a context that cannot be built is tried once, and the old one stays.
       material = now;
       try {
-        context = build(client, now);
+        context = build(now);
         changes++;
       } catch (RuntimeException e) {
         log.warn("The last good TLS files stay in use. {}", e.getMessage());
@@ -86,7 +114,7 @@ public final class RotatingTls extends SslContext {
     return context;
   }
 
-  private static SslContext build(boolean client, Material material) {
+  private SslContext build(Material material) {
     Identity own = material.own();
     SslContextBuilder builder =
         client
@@ -99,7 +127,10 @@ public final class RotatingTls extends SslContext {
       builder.trustManager(material.trusted().certificates()).clientAuth(ClientAuth.REQUIRE);
     }
     try {
-      return GrpcSslContexts.configure(builder).build();
+      return (use == Use.GRPC
+              ? GrpcSslContexts.configure(builder)
+              : builder.sslProvider(SslProvider.JDK))
+          .build();
     } catch (SSLException e) {
       throw new StartupException("Cannot set up TLS", Throwables.getRootCause(e));
     }

@@ -3,7 +3,8 @@ package dev.opledger.server.callers;
 import static dev.opledger.server.proxy.Calls.with;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import dev.opledger.grpc.CallerResolver;
+import dev.opledger.grpc.internal.ExecutableApi;
+import dev.opledger.internal.caller.CallerKind;
 import io.grpc.Metadata;
 import java.util.Map;
 import java.util.Optional;
@@ -56,16 +57,14 @@ class CallerKindsTest {
   }
 
   private static Optional<String> apiKey(String value) {
-    return new ApiKeyCallers().resolve(null, with(new Metadata(), "authorization", value));
+    return new ApiKeyCallers()
+        .nameOf(ExecutableApi.credentialsOf(null, with(new Metadata(), "authorization", value)));
   }
 
   private static Optional<String> list(String a, String b) {
     return new CallerList(
             Map.of(
-                "header:b",
-                CallerResolver.parse("header:b"),
-                "header:a",
-                CallerResolver.parse("header:a")))
-        .resolve(null, with(with(new Metadata(), "a", a), "b", b));
+                "header:b", CallerKind.parse("header:b"), "header:a", CallerKind.parse("header:a")))
+        .nameOf(ExecutableApi.credentialsOf(null, with(with(new Metadata(), "a", a), "b", b)));
   }
 }

@@ -14,6 +14,7 @@ import com.nimbusds.jose.jwk.gen.ECKeyGenerator;
 import com.nimbusds.jwt.JWTClaimsSet;
 import com.nimbusds.jwt.SignedJWT;
 import com.sun.net.httpserver.HttpServer;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.grpc.internal.wire.Headers;
 import io.grpc.Metadata;
 import java.net.InetAddress;
@@ -69,12 +70,14 @@ class KeySetTest {
     JwtCallers callers = callersAt("127.0.0.1");
     Metadata known = token("known");
     Metadata unknown = token("unknown");
-    assertThat(callers.resolve(null, known)).contains("issuer ann");
-    var first = CompletableFuture.supplyAsync(() -> callers.resolve(null, unknown));
+    assertThat(callers.nameOf(ExecutableApi.credentialsOf(null, known))).contains("issuer ann");
+    var first =
+        CompletableFuture.supplyAsync(
+            () -> callers.nameOf(ExecutableApi.credentialsOf(null, unknown)));
     assertThat(fetches.tryAcquire(2, 1, TimeUnit.MINUTES)).isTrue();
 
-    assertThat(callers.resolve(null, unknown)).isEmpty();
-    assertThat(callers.resolve(null, known)).contains("issuer ann");
+    assertThat(callers.nameOf(ExecutableApi.credentialsOf(null, unknown))).isEmpty();
+    assertThat(callers.nameOf(ExecutableApi.credentialsOf(null, known))).contains("issuer ann");
     assertThat(first).isNotDone();
   }
 

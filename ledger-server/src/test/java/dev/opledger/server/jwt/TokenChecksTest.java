@@ -15,6 +15,7 @@ import com.nimbusds.jose.jwk.gen.ECKeyGenerator;
 import com.nimbusds.jose.jwk.gen.RSAKeyGenerator;
 import com.nimbusds.jose.util.Base64URL;
 import dev.opledger.fixtures.Unchecked;
+import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.grpc.internal.wire.Headers;
 import dev.opledger.server.startup.StartupException;
 import dev.opledger.server.telemetry.StandardError;
@@ -181,7 +182,7 @@ class TokenChecksTest {
   private static Optional<String> caller(JwtCallers callers, String token) {
     Metadata headers = new Metadata();
     headers.put(Headers.ascii("authorization"), "Bearer " + token);
-    return callers.resolve(null, headers);
+    return callers.nameOf(ExecutableApi.credentialsOf(null, headers));
   }
 
   private static String signed(String header, String claims, RSAKey key) throws Exception {

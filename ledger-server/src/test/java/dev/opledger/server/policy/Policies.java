@@ -8,7 +8,8 @@ import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.Set;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /** Policies for tests. */
 final class Policies {
@@ -18,7 +19,10 @@ final class Policies {
 
   static Policy.Flags flags(List<String> requireKey, List<String> skip, Status.Code... codes) {
     return new Policy.Flags(
-        new MethodPatterns(requireKey, false), new MethodPatterns(skip, true), Set.of(codes));
+        Protocol.GRPC,
+        new MethodPatterns(requireKey, false),
+        new MethodPatterns(skip, true),
+        Stream.of(codes).map(Status.Code::value).collect(Collectors.toSet()));
   }
 
   /** A file whose line 1 is {@code methods:}. A semicolon starts a new line, and "-" a rule. */

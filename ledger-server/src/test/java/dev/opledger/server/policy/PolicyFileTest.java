@@ -50,13 +50,14 @@ class PolicyFileTest {
           .withEqualsForType(String::equalsIgnoreCase, String.class)
           .isEqualTo(
               new MethodSettings(
+                  "pay.Payouts/*",
                   /* skipped= */ false,
                   Effect.EXTERNAL,
                   /* keyRequired= */ true,
                   "request_id",
                   List.of("meta.sent_time"),
                   List.of("payee", "amount"),
-                  Set.of(RESOURCE_EXHAUSTED, UNAUTHENTICATED),
+                  Set.of(RESOURCE_EXHAUSTED.value(), UNAUTHENTICATED.value()),
                   Duration.ofSeconds(20),
                   Duration.ofDays(30),
                   /* storesResponse= */ false,
@@ -79,7 +80,7 @@ class PolicyFileTest {
     assertThat(first.timeout()).hasSeconds(1);
     assertThat(first.retention()).isNull();
     assertThat(first.keyRequired()).isTrue();
-    assertThat(first.notAppliedCodes()).containsExactly(ABORTED);
+    assertThat(first.notAppliedCodes()).containsExactly(ABORTED.value());
     assertThat(policy.of("a.B/GetOne").skipped()).isTrue();
     MethodSettings second = policy.of("a.B/GetTwo");
     assertThat(second.keyRequired()).isFalse();

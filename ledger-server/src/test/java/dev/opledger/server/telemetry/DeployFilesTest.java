@@ -10,6 +10,7 @@ import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.server.policy.MethodPatterns;
 import dev.opledger.server.policy.Policy;
+import dev.opledger.server.policy.Protocol;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -75,7 +76,7 @@ class DeployFilesTest {
             policy.getAsJsonObject("data").get("policy.yaml").getAsString());
     MethodPatterns none = new MethodPatterns(List.of(), false);
     assertThat(
-            Policy.read(file, new Policy.Flags(none, none, Set.of()))
+            Policy.read(file, new Policy.Flags(Protocol.GRPC, none, none, Set.of()))
                 .of("shop.Shop/PlaceOrder")
                 .keyRequired())
         .isTrue();

@@ -6,6 +6,9 @@ import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.spring.LedgerCustomizer;
 import dev.opledger.spring.internal.Durations;
 import dev.opledger.spring.internal.admin.OperationsPort;
+import dev.opledger.spring.internal.annotated.StrayAnnotations;
+import dev.opledger.spring.internal.mvc.ControllerFilters;
+import dev.opledger.spring.internal.mvc.ControllerProtector;
 import dev.opledger.spring.internal.rpc.ServiceProtector;
 import dev.opledger.spring.internal.transaction.DataSourceRouter;
 import dev.opledger.spring.internal.transaction.LockAdvisor;
@@ -26,6 +29,7 @@ import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
 import org.springframework.boot.health.autoconfigure.contributor.ConditionalOnEnabledHealthIndicator;
 import org.springframework.boot.health.contributor.Health;
@@ -40,6 +44,8 @@ import org.springframework.context.annotation.Import;
 import org.springframework.context.annotation.Primary;
 import org.springframework.context.annotation.Role;
 import org.springframework.core.env.Environment;
+import org.springframework.grpc.server.service.GrpcServiceConfigurer;
+import org.springframework.web.servlet.DispatcherServlet;
 
 /** Starts a ledger on the application's database, and protects the annotated methods with it. */
 @AutoConfiguration
@@ -83,12 +89,6 @@ public final class LedgerAutoConfiguration {
   }
 
   @Bean
-  @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
-  static BeanPostProcessor opledgerServiceInstaller(ObjectProvider<ServiceProtector> protector) {
-    return ServiceProtector.installer(protector);
-  }
-
-  @Bean
   SpringTransactions opledgerTransactions(
       RunningAttempts attempts,
       DataSourceRouter router,
@@ -126,12 +126,8 @@ public final class LedgerAutoConfiguration {
   }
 
   @Bean
-  ServiceProtector opledgerServiceProtector(
-      ConfigurableListableBeanFactory beans,
-      PostgresLedger ledger,
-      SpringTransactions transactions,
-      LedgerProperties properties) {
-    return new ServiceProtector(beans, ledger, transactions, properties.caller());
+  StrayAnnotations opledgerStrayAnnotations(ConfigurableApplicationContext context) {
+    return new StrayAnnotations(context);
   }
 
   @Bean
@@ -153,6 +149,51 @@ public final class LedgerAutoConfiguration {
         Objects.requireNonNull(properties.adminListen()),
         properties.adminTokenFile(),
         bundle == null ? null : bundles.getObject().getBundle(bundle));
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(GrpcServiceConfigurer.class)
+  static class GrpcConfiguration {
+    @Bean
+    @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+    static BeanPostProcessor opledgerServiceInstaller(ObjectProvider<ServiceProtector> protector) {
+      return ServiceProtector.installer(protector);
+    }
+
+    @Bean
+    ServiceProtector opledgerServiceProtector(
+        ConfigurableListableBeanFactory beans,
+        PostgresLedger ledger,
+        SpringTransactions transactions,
+        LedgerProperties properties) {
+      return new ServiceProtector(beans, ledger, transactions, properties.caller());
+    }
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(DispatcherServlet.class)
+  @ConditionalOnWebApplication(type = ConditionalOnWebApplication.Type.SERVLET)
+  static class MvcConfiguration {
+    @Bean
+    ControllerProtector opledgerControllerProtector(
+        ConfigurableApplicationContext context,
+        PostgresLedger ledger,
+        SpringTransactions transactions,
+        LedgerProperties properties) {
+      String service = properties.service();
+      return new ControllerProtector(
+          context,
+          new ControllerFilters(
+              context.getBeanFactory(),
+              ledger,
+              transactions,
+              service == null
+                  ? context.getEnvironment().getProperty("spring.application.name")
+                  : service,
+              properties.caller(),
+              Math.toIntExact(properties.maxRequestBytes().toBytes())),
+          transactions);
+    }
   }
 
   @Configuration(proxyBeanMethods = false)

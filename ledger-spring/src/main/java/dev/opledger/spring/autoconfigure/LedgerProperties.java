@@ -14,8 +14,11 @@ import org.springframework.util.unit.DataSize;
 /**
  * The {@code opledger.*} properties.
  *
- * @param caller Who the caller is: single, mtls or header:NAME. A CallerResolver bean comes first.
- *     The default is Spring Security's authenticated name.
+ * @param caller Who the caller is: single, mtls or header:NAME. A CallerResolver or
+ *     HttpCallerResolver bean comes first. The default is Spring Security's authenticated name.
+ * @param service Name to which the keys of HTTP requests belong. The default is
+ *     spring.application.name. Under a new name a retry would run again.
+ * @param maxRequestBytes Largest body of a keyed HTTP request that is read into memory.
  * @param dataSource Bean name of the data source, where there are several and none is primary.
  * @param transactionManager Bean name of that data source's transaction manager, where there are
  *     several and none is primary.
@@ -43,6 +46,8 @@ import org.springframework.util.unit.DataSize;
 @ConfigurationProperties(prefix = "opledger", ignoreUnknownFields = false)
 record LedgerProperties(
     @Nullable String caller,
+    @Nullable String service,
+    @DefaultValue("4MB") DataSize maxRequestBytes,
     @Nullable String dataSource,
     @Nullable String transactionManager,
     @Nullable String db,

@@ -34,6 +34,7 @@ public final class Shop implements AutoCloseable {
               .registerShutdownHook(false)
               .properties(
                   "spring.main.banner-mode=off",
+                  "spring.main.web-application-type=none",
                   "spring.threads.virtual.enabled=true",
                   "spring.grpc.server.address=127.0.0.1",
                   "spring.grpc.server.port=0",

@@ -1,7 +1,6 @@
 package dev.opledger.grpc.internal.admin;
 
 import com.google.protobuf.ByteString;
-import com.google.protobuf.Descriptors.Descriptor;
 import com.google.protobuf.Timestamp;
 import dev.opledger.internal.model.Operation;
 import dev.opledger.internal.model.Outcome;
@@ -48,11 +47,11 @@ final class OperationProtos {
 
   /** Asks for the response's type only if there is a response to show. */
   static dev.opledger.v1.Operation detail(
-      Inspection.Detail detail, Supplier<Optional<Descriptor>> responseType) {
+      Inspection.Detail detail, Supplier<Optional<ResponseForm>> responseType) {
     var proto = summary(detail.operation());
     Outcome outcome = detail.outcome();
     if (outcome != null) {
-      proto.setOutcome(outcome(outcome, responseType));
+      proto.setOutcome(outcome(outcome, detail.operation().identity().isHttp(), responseType));
     }
     for (Inspection.Event event : detail.history()) {
       Event.Builder line =
@@ -79,16 +78,21 @@ final class OperationProtos {
   }
 
   private static dev.opledger.v1.Outcome outcome(
-      Outcome outcome, Supplier<Optional<Descriptor>> responseType) {
+      Outcome outcome, boolean http, Supplier<Optional<ResponseForm>> responseType) {
     var proto =
         dev.opledger.v1.Outcome.newBuilder()
             .setCode(Status.fromCodeValue(outcome.code()).getCode().name())
             .setMessage(outcome.message());
+    if (http) {
+      proto.setHttpStatus(outcome.httpStatus());
+      proto.setCode(
+          (outcome.isSuccess() ? Status.Code.OK : Status.Code.FAILED_PRECONDITION).name());
+    }
     byte[] body = outcome.body();
     if (body != null) {
       responseType
           .get()
-          .flatMap(type -> ResponseJson.fromBytes(body, type))
+          .flatMap(form -> form.show(body))
           .ifPresentOrElse(
               proto::setResponse, () -> proto.setResponseBytes(ByteString.copyFrom(body)));
     }

@@ -115,11 +115,16 @@ public final class OperationsHandler extends OperationsGrpc.OperationsImplBase {
     return OperationProtos.detail(detail, () -> responseType(detail));
   }
 
-  private Optional<Descriptor> responseType(Detail detail) {
+  private Optional<ResponseForm> responseType(Detail detail) {
+    Identity identity = detail.operation().identity();
     // What a step stores is its handler's business, and is not the method's response.
-    return detail.operation().parent() == null
-        ? responseTypes.apply(detail.operation().identity().method())
-        : Optional.empty();
+    if (detail.operation().parent() != null) {
+      return Optional.empty();
+    }
+    return responseTypes
+        .apply(identity.method())
+        .<ResponseForm>map(ResponseForm.Message::new)
+        .or(() -> identity.isHttp() ? Optional.of(ResponseForm.HTTP) : Optional.empty());
   }
 
   private ListOperationsResponse list(ListOperationsRequest request) {
@@ -164,6 +169,7 @@ public final class OperationsHandler extends OperationsGrpc.OperationsImplBase {
         case NOT_FOUND -> error(Status.NOT_FOUND, why);
         case STALE_ETAG -> error(Status.ABORTED, why);
         case NOT_UNKNOWN, MAY_STILL_ACT, STEP_OPEN -> error(Status.FAILED_PRECONDITION, why);
+        case NOT_HTTP -> invalid("http_status", why);
         case RESPONSE_TOO_LARGE -> invalid(Requests.answerField(request), why);
       };
     }

@@ -1,6 +1,5 @@
 package dev.opledger.grpc.internal.admin;
 
-import com.google.protobuf.Descriptors.Descriptor;
 import com.google.protobuf.Timestamp;
 import com.google.protobuf.util.Timestamps;
 import dev.opledger.Finding;
@@ -68,20 +67,25 @@ final class Requests {
 
   /** Asks for the response's type only if the finding has a response. */
   static Finding finding(
-      ResolveOperationRequest request, Supplier<Optional<Descriptor>> responseType) {
-    return switch (request.getFinding()) {
-      case APPLIED -> applied(request, responseType);
-      case NOT_APPLIED -> {
-        requireNoMessage(request);
-        yield withoutEffect(request, Finding::notApplied);
-      }
-      case REJECTED -> withoutEffect(request, Finding::rejected).withMessage(request.getMessage());
-      default -> throw invalid("finding", "it must be APPLIED, NOT_APPLIED or REJECTED");
-    };
+      ResolveOperationRequest request, Supplier<Optional<ResponseForm>> responseType) {
+    Finding finding =
+        switch (request.getFinding()) {
+          case APPLIED -> applied(request, responseType);
+          case NOT_APPLIED -> {
+            requireNoMessage(request);
+            yield withoutEffect(request, Finding::notApplied);
+          }
+          case REJECTED ->
+              withoutEffect(request, Finding::rejected).withMessage(request.getMessage());
+          default -> throw invalid("finding", "it must be APPLIED, NOT_APPLIED or REJECTED");
+        };
+    return request.getHttpStatus() == 0
+        ? finding
+        : checked("http_status", () -> finding.withHttpStatus(request.getHttpStatus()));
   }
 
   private static Finding applied(
-      ResolveOperationRequest request, Supplier<Optional<Descriptor>> responseType) {
+      ResolveOperationRequest request, Supplier<Optional<ResponseForm>> responseType) {
     requireNoMessage(request);
     Finding finding =
         checked("evidence", () -> Finding.applied(request.getEvidence()))
@@ -89,16 +93,15 @@ final class Requests {
     if (!hasBody(request)) {
       return finding;
     }
-    Optional<Descriptor> type = responseType.get();
+    Optional<ResponseForm> type = responseType.get();
     if (request.hasResponseBytes()) {
       byte[] bytes = request.getResponseBytes().toByteArray();
-      type.ifPresent(known -> checked("response_bytes", () -> ResponseJson.parse(bytes, known)));
+      type.ifPresent(known -> checked("response_bytes", () -> known.check(bytes)));
       return finding.withResponse(bytes);
     }
     String unknown = "this method's descriptor is not known here; send response_bytes";
-    Descriptor known = type.orElseThrow(() -> invalid("response", unknown));
-    return finding.withResponse(
-        checked("response", () -> ResponseJson.toBytes(request.getResponse(), known)));
+    ResponseForm known = type.orElseThrow(() -> invalid("response", unknown));
+    return finding.withResponse(checked("response", () -> known.read(request.getResponse())));
   }
 
   private static Finding withoutEffect(

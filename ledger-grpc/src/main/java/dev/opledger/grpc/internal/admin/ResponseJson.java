@@ -1,10 +1,17 @@
 package dev.opledger.grpc.internal.admin;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import com.google.gson.JsonArray;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonNull;
 import com.google.gson.JsonObject;
+import com.google.gson.JsonParseException;
+import com.google.gson.JsonParser;
 import com.google.gson.JsonPrimitive;
+import com.google.gson.Strictness;
+import com.google.gson.stream.JsonReader;
+import com.google.gson.stream.JsonToken;
 import com.google.protobuf.Descriptors.Descriptor;
 import com.google.protobuf.DynamicMessage;
 import com.google.protobuf.InvalidProtocolBufferException;
@@ -12,6 +19,10 @@ import com.google.protobuf.TypeRegistry;
 import com.google.protobuf.UninitializedMessageException;
 import com.google.protobuf.Value;
 import com.google.protobuf.util.JsonFormat;
+import java.io.IOException;
+import java.io.StringReader;
+import java.math.BigDecimal;
+import java.nio.ByteBuffer;
 import java.util.Optional;
 import java.util.TreeMap;
 
@@ -34,15 +45,51 @@ final class ResponseJson {
       return Optional.empty();
     }
     try {
-      String json =
-          JsonFormat.printer().usingTypeRegistry(registry(type)).print(parse(response, type));
-      Value.Builder value = Value.newBuilder();
-      JsonFormat.parser().merge(json, value);
-      // A Value nests deeper than its message did; this fails where the client's parser would.
-      return Optional.of(Value.parseFrom(value.build().toByteString()));
+      return Optional.of(
+          toValue(
+              JsonFormat.printer().usingTypeRegistry(registry(type)).print(parse(response, type))));
     } catch (InvalidProtocolBufferException | IllegalArgumentException e) {
       return Optional.empty();
     }
+  }
+
+  /** The same for an HTTP body. One with a number that a double would change is shown as bytes. */
+  static Optional<Value> fromBody(byte[] body) {
+    if (body.length > MAX_SHOWN_BYTES) {
+      return Optional.empty();
+    }
+    try {
+      String json = UTF_8.newDecoder().decode(ByteBuffer.wrap(body)).toString();
+      JsonReader reader = new JsonReader(new StringReader(json));
+      reader.setStrictness(Strictness.STRICT);
+      return isExact(JsonParser.parseReader(reader)) && reader.peek() == JsonToken.END_DOCUMENT
+          ? Optional.of(toValue(json))
+          : Optional.empty();
+    } catch (IOException | JsonParseException | IllegalArgumentException e) {
+      return Optional.empty();
+    }
+  }
+
+  /** Throws {@link IllegalArgumentException} for a number that may have lost digits. */
+  static byte[] toBody(Value json) {
+    return toGson(json).toString().getBytes(UTF_8);
+  }
+
+  private static Value toValue(String json) throws InvalidProtocolBufferException {
+    Value.Builder value = Value.newBuilder();
+    JsonFormat.parser().merge(json, value);
+    // A Value nests deeper than its message did; this fails where the client's parser would.
+    return Value.parseFrom(value.build().toByteString());
+  }
+
+  private static boolean isExact(JsonElement json) {
+    if (json instanceof JsonPrimitive value && value.isNumber()) {
+      return BigDecimal.valueOf(value.getAsDouble()).compareTo(value.getAsBigDecimal()) == 0;
+    } else if (json instanceof JsonObject object) {
+      return object.asMap().values().stream().allMatch(ResponseJson::isExact);
+    }
+    return !(json instanceof JsonArray array)
+        || array.asList().stream().allMatch(ResponseJson::isExact);
   }
 
   /** Throws {@link IllegalArgumentException} unless the JSON is a message of this type. */
@@ -89,7 +136,9 @@ final class ResponseJson {
   private static JsonElement toGson(double number) {
     if (Double.isNaN(number) || Math.abs(number) >= FIRST_INEXACT_NUMBER) {
       throw new IllegalArgumentException(
-          "the number " + number + " may have lost digits on its way here; write it in quotes");
+          "the number "
+              + number
+              + " may have lost digits on its way here; write it in quotes, or send bytes");
     }
     // The parser takes a number for a string field, where 42 must not become "42.0".
     return number == Math.rint(number)

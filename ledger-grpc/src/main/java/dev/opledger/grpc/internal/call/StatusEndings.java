@@ -5,7 +5,6 @@ import static java.nio.charset.StandardCharsets.US_ASCII;
 import com.google.protobuf.Any;
 import com.google.protobuf.InvalidProtocolBufferException;
 import com.google.rpc.ErrorInfo;
-import dev.opledger.Reason;
 import dev.opledger.grpc.internal.wire.Errors;
 import dev.opledger.grpc.internal.wire.Headers;
 import dev.opledger.internal.decision.Answer.Declined;
@@ -26,9 +25,6 @@ import org.jspecify.annotations.Nullable;
 
 /** What a handler's status says about its effect, and what is stored of it. */
 public final class StatusEndings {
-  /** Another ledger's answers whose code looks definite although work has run or is running. */
-  private static final Set<Reason> UNSETTLING =
-      Set.of(Reason.IN_PROGRESS, Reason.COMPLETION_UNKNOWN, Reason.APPLIED_WITHOUT_RESPONSE);
 
   /** These, like all that start with "grpc-" but the error details, belong to one exchange. */
   private static final Set<String> NOT_STORED =
@@ -91,7 +87,7 @@ public final class StatusEndings {
     Ending.Signs signs =
         new Ending.Signs(
             notApplied,
-            UNSETTLING.stream()
+            Ending.Signs.UNSETTLING.stream()
                 .anyMatch(
                     reason ->
                         reasons.contains(reason.name())

@@ -1,33 +1,34 @@
 package dev.opledger.spring.internal.rpc;
 
 import dev.opledger.grpc.CallerResolver;
-import dev.opledger.spring.internal.Scopes;
+import dev.opledger.spring.internal.annotated.MethodSecurity;
+import dev.opledger.spring.internal.annotated.SignedIn;
+import dev.opledger.spring.internal.transaction.SpringTransactions;
 import io.grpc.Metadata;
 import io.grpc.ServerCall;
 import java.util.Optional;
-import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.springframework.beans.factory.ListableBeanFactory;
-import org.springframework.util.ClassUtils;
 
 /** Names the caller as the application says, within its token's issuer and its tenant. */
 final class Callers implements CallerResolver {
-  static final boolean HAS_SECURITY =
-      has("org.springframework.security.core.context.SecurityContextHolder");
-  private static final boolean HAS_TOKENS =
-      HAS_SECURITY && has("org.springframework.security.oauth2.core.ClaimAccessor");
 
   private final CallerResolver names;
-  private final Supplier<Optional<String>> tenant;
+  private final SpringTransactions transactions;
 
   /**
    * {@code setting} is the value of {@code opledger.caller}.
    *
    * @throws IllegalArgumentException if nothing names the caller
    */
-  Callers(ListableBeanFactory beans, @Nullable String setting, Supplier<Optional<String>> tenant) {
-    this.names = choose(beans, setting);
-    this.tenant = tenant;
+  Callers(ListableBeanFactory beans, @Nullable String setting, SpringTransactions transactions) {
+    CallerResolver security =
+        SignedIn.HAS_SECURITY && SpringSecurity.authenticatesCalls(beans)
+            ? (call, headers) -> MethodSecurity.authenticatedName()
+            : null;
+    this.names =
+        SignedIn.resolver(beans, CallerResolver.class, setting, CallerResolver::parse, security);
+    this.transactions = transactions;
   }
 
   @Override
@@ -37,33 +38,6 @@ final class Callers implements CallerResolver {
 
   @Override
   public Optional<String> scope(ServerCall<?, ?> call, Metadata headers) {
-    return Scopes.join(
-        names.scope(call, headers), HAS_TOKENS ? Tokens.issuer() : Optional.empty(), tenant.get());
-  }
-
-  private static CallerResolver choose(ListableBeanFactory beans, @Nullable String setting) {
-    CallerResolver bean = beans.getBeanProvider(CallerResolver.class).getIfAvailable();
-    if (bean != null) {
-      return bean;
-    } else if (setting != null) {
-      return parse(setting);
-    } else if (HAS_SECURITY && SpringSecurity.authenticatesCalls(beans)) {
-      return (call, headers) -> SpringSecurity.authenticatedName();
-    }
-    throw new IllegalArgumentException(
-        "nothing says who the caller is. Authenticate gRPC calls with Spring Security, set opledger.caller to single, mtls or header:NAME, or add a CallerResolver bean");
-  }
-
-  private static CallerResolver parse(String setting) {
-    try {
-      return CallerResolver.parse(setting);
-    } catch (IllegalArgumentException e) {
-      throw new IllegalArgumentException(
-          "cannot use opledger.caller (single, mtls or header:NAME): " + e.getMessage(), e);
-    }
-  }
-
-  private static boolean has(String type) {
-    return ClassUtils.isPresent(type, Callers.class.getClassLoader());
+    return SignedIn.scope(names.scope(call, headers), transactions);
   }
 }

@@ -6,16 +6,16 @@ import dev.opledger.Ledger;
 import dev.opledger.grpc.IdempotencyInterceptor;
 import dev.opledger.spring.Idempotent;
 import dev.opledger.spring.internal.BeanProxies;
-import dev.opledger.spring.internal.Durations;
+import dev.opledger.spring.internal.annotated.AnnotatedMethod;
+import dev.opledger.spring.internal.annotated.SignedIn;
+import dev.opledger.spring.internal.annotated.StrayAnnotations;
 import dev.opledger.spring.internal.transaction.SpringTransactions;
-import io.grpc.BindableService;
 import io.grpc.MethodDescriptor;
 import io.grpc.ServerCallHandler;
 import io.grpc.ServerInterceptor;
 import io.grpc.ServerMethodDefinition;
 import io.grpc.ServerServiceDefinition;
 import java.lang.reflect.Method;
-import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -23,27 +23,19 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
-import org.springframework.aop.framework.Advised;
 import org.springframework.aop.framework.AopProxyUtils;
 import org.springframework.beans.factory.ObjectProvider;
-import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.grpc.server.exception.GrpcExceptionHandler;
 import org.springframework.grpc.server.service.GrpcServiceConfigurer;
 import org.springframework.grpc.server.service.GrpcServiceSpec;
-import org.springframework.scheduling.annotation.Async;
-import org.springframework.transaction.annotation.AnnotationTransactionAttributeSource;
-import org.springframework.transaction.interceptor.TransactionAttribute;
 
 /**
  * Puts the ledger before each annotated method of a service, and behind all of the application's
  * interceptors. So whatever those check, they check for a replay too.
  */
-public final class ServiceProtector implements SmartInitializingSingleton {
-  private static final Logger log = LoggerFactory.getLogger(ServiceProtector.class);
+public final class ServiceProtector implements StrayAnnotations.Protector {
 
   private final ConfigurableListableBeanFactory beans;
   private final Ledger ledger;
@@ -82,25 +74,9 @@ public final class ServiceProtector implements SmartInitializingSingleton {
     };
   }
 
-  /** Looks for annotations that protect nothing. */
   @Override
-  public void afterSingletonsInstantiated() {
-    for (String name : beans.getBeanNamesForType(Object.class, true, false)) {
-      Class<?> type =
-          beans.containsSingleton(name) && beans.getSingleton(name) instanceof Advised proxy
-              ? proxy.getTargetClass()
-              : beans.getType(name, false);
-      for (AnnotatedMethod method :
-          type == null ? List.<AnnotatedMethod>of() : AnnotatedMethod.in(type)) {
-        if (!BindableService.class.isAssignableFrom(method.type())) {
-          throw method.mistake(
-              "it is not an RPC, since its bean is not a gRPC service. Other code can use Ledger.runOnce");
-        }
-        if (!served.contains(method.method())) {
-          log.warn("@Idempotent on {} protects nothing: no Spring gRPC server serves it", method);
-        }
-      }
-    }
+  public boolean protects(AnnotatedMethod method) {
+    return served.contains(method.method());
   }
 
   private GrpcServiceSpec protect(GrpcServiceSpec spec) {
@@ -113,7 +89,7 @@ public final class ServiceProtector implements SmartInitializingSingleton {
     Map<String, ServerMethodDefinition<?, ?>> rpcs = new LinkedHashMap<>();
     plain.getMethods().forEach(rpc -> rpcs.put(rpc.getMethodDescriptor().getFullMethodName(), rpc));
     for (AnnotatedMethod method : methods) {
-      ServerMethodDefinition<?, ?> rpc = method.rpcIn(plain);
+      ServerMethodDefinition<?, ?> rpc = Rpcs.of(method, plain);
       try {
         rpcs.put(
             rpc.getMethodDescriptor().getFullMethodName(), protect(spec.service(), method, rpc));
@@ -136,37 +112,26 @@ public final class ServiceProtector implements SmartInitializingSingleton {
             beans.getBeanProvider(GrpcExceptionHandler.class).orderedStream().toList(),
             transactions);
     IdempotencyInterceptor.Builder builder =
-        IdempotencyInterceptor.builder(ledger, new Callers(beans, caller, transactions::tenant))
+        IdempotencyInterceptor.builder(ledger, new Callers(beans, caller, transactions))
             .exceptionMapper(endings::statusOf);
     if (method.settings().value() == Effect.TRANSACTIONAL) {
       builder.transactional(descriptor);
-      checkTransactional(method);
+      method.checkTransactional(beans, transactions);
     }
-    apply(method.settings(), descriptor, builder);
+    apply(method, descriptor, builder);
     ServerCallHandler<Q, R> handler =
         behind(builder.build(), behind(endings, rpc.getServerCallHandler()));
     return rpc.withServerCallHandler(
-        Callers.HAS_SECURITY ? behind(new SpringSecurity(beans, bean, method), handler) : handler);
-  }
-
-  private void checkTransactional(AnnotatedMethod method) {
-    if (method.has(Async.class)) {
-      throw new IllegalArgumentException(
-          "@Async would move its writes out of the attempt's transaction");
-    }
-    AnnotationTransactionAttributeSource attributes =
-        new AnnotationTransactionAttributeSource(false);
-    attributes.setEmbeddedValueResolver(beans::resolveEmbeddedValue);
-    TransactionAttribute attribute =
-        attributes.getTransactionAttribute(method.method(), method.type());
-    if (attribute != null) {
-      transactions.check(attribute);
-    }
+        SignedIn.HAS_SECURITY ? behind(new SpringSecurity(beans, bean, method), handler) : handler);
   }
 
   @SuppressWarnings("unchecked") // The builder refuses a request that is not a protobuf message.
   private void apply(
-      Idempotent settings, MethodDescriptor<?, ?> rpc, IdempotencyInterceptor.Builder builder) {
+      AnnotatedMethod method, MethodDescriptor<?, ?> rpc, IdempotencyInterceptor.Builder builder) {
+    Idempotent settings = method.settings();
+    if (settings.notAppliedStatuses().length > 0) {
+      throw new IllegalArgumentException("notAppliedStatuses is for HTTP; use notAppliedCodes");
+    }
     // Also when there are none, since this refuses a method that would pass through unprotected.
     builder.notAppliedCodes(rpc, settings.notAppliedCodes());
     if (settings.requireKey()) {
@@ -181,16 +146,8 @@ public final class ServiceProtector implements SmartInitializingSingleton {
     if (settings.labelFields().length > 0) {
       builder.labelFields((MethodDescriptor<? extends Message, ?>) rpc, settings.labelFields());
     }
-    if (!settings.timeout().isEmpty()) {
-      builder.timeout(rpc, duration("timeout", settings.timeout()));
-    }
-    if (!settings.retention().isEmpty()) {
-      builder.retention(rpc, duration("retention", settings.retention()));
-    }
-  }
-
-  private Duration duration(String setting, String text) {
-    return Durations.parse(setting, String.valueOf(beans.resolveEmbeddedValue(text)));
+    method.timeout(beans).ifPresent(time -> builder.timeout(rpc, time));
+    method.retention(beans).ifPresent(time -> builder.retention(rpc, time));
   }
 
   private static <Q, R> ServerCallHandler<Q, R> behind(

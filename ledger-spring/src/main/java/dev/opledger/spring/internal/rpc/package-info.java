@@ -1,4 +1,7 @@
-/** Finds the annotated methods, and puts the ledger before each of them. */
+/**
+ * Puts the ledger before each annotated method of a gRPC service. Only this package needs Spring
+ * gRPC on the class path.
+ */
 @NullMarked
 package dev.opledger.spring.internal.rpc;
 

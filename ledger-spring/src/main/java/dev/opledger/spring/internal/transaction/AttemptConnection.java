@@ -124,7 +124,7 @@ final class AttemptConnection implements InvocationHandler {
     } catch (SQLException e) {
       throw state.fail(
           new CannotCreateTransactionException(
-              "Could not set the attempt's isolation level. That must come before its first query, so put the level on the gRPC method's @Transactional.",
+              "Could not set the attempt's isolation level. That must come before its first query, so put the level on the annotated method's @Transactional.",
               e));
     }
     TransactionSynchronizationManager.setCurrentTransactionIsolationLevel(level);

@@ -265,8 +265,16 @@ final class HandlerThread implements Participant {
     }
   }
 
-  /** Lets Spring commit, with its flush and its listeners round {@code ending}. */
-  void commit(AttemptConnection.Ending ending) throws SQLException {
+  /** Flushes now what the commit would. */
+  void flushAtEnd() {
+    beginIfNeededAtEnd();
+    Begun open = begun;
+    if (open != null && !isRollbackOnly()) {
+      open.status().flush();
+    }
+  }
+
+  private void beginIfNeededAtEnd() {
     leaveReading();
     if (hasListeners()
         || (phase == Phase.WAITING
@@ -274,6 +282,11 @@ final class HandlerThread implements Participant {
             && entities.needFlush(application.place()))) {
       beginIfWaiting();
     }
+  }
+
+  /** Lets Spring commit, with its flush and its listeners round {@code ending}. */
+  void commit(AttemptConnection.Ending ending) throws SQLException {
+    beginIfNeededAtEnd();
     endWith(ending);
     state.throwIfDoomed();
     if (isRollbackOnly()) {

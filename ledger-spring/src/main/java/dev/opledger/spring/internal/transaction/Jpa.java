@@ -72,6 +72,15 @@ final class Jpa {
     }
   }
 
+  /** Has this thread's session, if it has one, give its connection back. */
+  void releaseConnection() {
+    if (hibernate != null
+        && TransactionSynchronizationManager.getResource(factory)
+            instanceof EntityManagerHolder holder) {
+      Hibernate.releaseConnection(holder.getEntityManager());
+    }
+  }
+
   /** The key of Spring's thread-bound entity manager. */
   Object key() {
     return factory;

@@ -149,7 +149,7 @@ final class SharedEntities {
     if (hasChanges()) {
       throw state.fail(
           new CannotCreateTransactionException(
-              "An entity was changed before the transaction that asks for an isolation level. Put the level on the gRPC method's @Transactional."));
+              "An entity was changed before the transaction that asks for an isolation level. Put the level on the annotated method's @Transactional."));
     }
     if (holder != null) {
       readEarlier.forEach(holder.getEntityManager()::refresh);

@@ -6,6 +6,7 @@ import dev.opledger.Effect;
 import java.sql.SQLException;
 import java.time.Duration;
 import java.util.Optional;
+import java.util.function.Supplier;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
 import org.springframework.jdbc.datasource.DataSourceTransactionManager;
@@ -122,6 +123,46 @@ public final class SpringTransactions implements AttemptWrapper {
     RunningAttempts.Entry entry = attempts.of(attempt);
     if (entry != null) {
       entry.state().noteFailure(cause, entry.handler()::isRollbackOnly);
+    }
+  }
+
+  /**
+   * Flushes as the end of a transaction would, so that a response shows what is saved, such as an
+   * entity's new version.
+   */
+  public void flush() {
+    RunningAttempts.Entry entry = attempts.current();
+    if (entry != null) {
+      entry.handler().flushAtEnd();
+    }
+  }
+
+  /**
+   * Runs what answers a handler's exception. With no ledger the transaction has ended by then, so
+   * the work commits by itself, and waits for none of the handler's locks.
+   */
+  public <T> T afterFailure(Throwable thrown, Supplier<T> answer) {
+    RunningAttempts.Entry entry = attempts.current();
+    if (entry == null || !entry.thread().equals(Thread.currentThread())) {
+      return answer.get();
+    }
+    noteFailure(Attempt.current(), thrown);
+    if (!Attempt.current().keepsWritesOnRefusal()) {
+      entry.handler().spoil();
+    }
+    TransactionStatus apart = application.manager().getTransaction(APART);
+    try {
+      return answer.get();
+    } finally {
+      application.manager().commit(apart);
+    }
+  }
+
+  /** Under "open in view", a session would keep its connection while a duplicate waits. */
+  public void releaseIdleConnection() {
+    Jpa jpa = application.jpa();
+    if (jpa != null && !TransactionSynchronizationManager.isActualTransactionActive()) {
+      jpa.releaseConnection();
     }
   }
 

@@ -1,4 +1,4 @@
-package dev.opledger.spring.internal.rpc;
+package dev.opledger.spring.internal.annotated;
 
 import java.util.Objects;
 import java.util.Optional;

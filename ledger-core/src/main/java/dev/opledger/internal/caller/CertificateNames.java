@@ -1,42 +1,33 @@
-package dev.opledger.grpc.internal.wire;
+package dev.opledger.internal.caller;
 
-import io.grpc.Attributes;
-import io.grpc.Grpc;
+import static java.util.Objects.requireNonNullElse;
+
 import java.security.cert.CertificateParsingException;
 import java.security.cert.X509Certificate;
 import java.util.Collection;
 import java.util.List;
 import java.util.Optional;
 import java.util.regex.Pattern;
-import javax.net.ssl.SSLPeerUnverifiedException;
-import javax.net.ssl.SSLSession;
 
 /** The name in a client's verified certificate. */
-public final class PeerIdentity {
+public final class CertificateNames {
   private static final int DNS_NAME = 2;
   private static final int URI_NAME = 6;
   private static final Pattern COMMON_NAME = Pattern.compile("(?:^|(?<!\\\\)[,+])CN=");
 
-  private PeerIdentity() {}
-
-  public static Optional<String> of(Attributes transport) {
-    SSLSession session = transport.get(Grpc.TRANSPORT_ATTR_SSL_SESSION);
-    try {
-      return session != null && session.getPeerCertificates()[0] instanceof X509Certificate leaf
-          ? of(leaf)
-          : Optional.empty();
-    } catch (SSLPeerUnverifiedException | CertificateParsingException e) {
-      return Optional.empty();
-    }
-  }
+  private CertificateNames() {}
 
   /**
    * A subject can be shared: a mesh gives all its workloads one, and one with no common name may
    * name only the organisation.
    */
-  public static Optional<String> of(X509Certificate leaf) throws CertificateParsingException {
-    Collection<List<?>> found = leaf.getSubjectAlternativeNames();
-    Collection<List<?>> names = found == null ? List.of() : found;
+  public static Optional<String> of(X509Certificate leaf) {
+    Collection<List<?>> names;
+    try {
+      names = requireNonNullElse(leaf.getSubjectAlternativeNames(), List.of());
+    } catch (CertificateParsingException e) {
+      return Optional.empty();
+    }
     String subject = leaf.getSubjectX500Principal().getName();
     return first(names, URI_NAME)
         .or(() -> COMMON_NAME.matcher(subject).find() ? Optional.empty() : first(names, DNS_NAME))

@@ -1,0 +1,361 @@
+package dev.opledger.http.internal.servlet;
+
+import static java.util.Objects.requireNonNull;
+
+import dev.opledger.Effect;
+import dev.opledger.http.Exchange;
+import dev.opledger.http.internal.call.KeyedRequest;
+import dev.opledger.http.internal.call.RefusedException;
+import dev.opledger.http.internal.wire.HeaderMap;
+import dev.opledger.http.internal.wire.Reply;
+import dev.opledger.http.internal.wire.RequestHead;
+import dev.opledger.internal.call.Call;
+import dev.opledger.internal.call.OwnedAttempt;
+import dev.opledger.internal.call.Submission;
+import dev.opledger.internal.concurrent.Threads;
+import dev.opledger.internal.concurrent.Timers;
+import dev.opledger.internal.decision.Answer;
+import dev.opledger.internal.decision.Ending;
+import dev.opledger.internal.model.Text;
+import jakarta.servlet.AsyncContext;
+import jakarta.servlet.AsyncEvent;
+import jakarta.servlet.AsyncListener;
+import jakarta.servlet.ServletException;
+import jakarta.servlet.ServletRequest;
+import jakarta.servlet.ServletResponse;
+import jakarta.servlet.http.HttpServletRequest;
+import jakarta.servlet.http.HttpServletResponse;
+import java.io.IOException;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * A keyed request in a container: claims it, runs its handler on the container's thread, and sends
+ * the answer once the engine has decided.
+ *
+ * <p>While a container's thread has the request, only that thread sends. So the client of a handler
+ * that blocks past its timeout hears of that when the handler returns. Thread-safe.
+ */
+final class ServletExchange implements Exchange, Submission.Handler {
+  private static final Logger log = LoggerFactory.getLogger(ServletExchange.class);
+
+  private enum Phase {
+    IN_DISPATCH,
+    /** The handler is asynchronous, and no thread of the container has the request. */
+    SUSPENDED,
+    AWAITING_DISPATCH,
+    ANSWERED
+  }
+
+  private final ServletDoor door;
+  private final KeyedRequest keyed;
+  private final int requestBytes;
+  private final Request request;
+  private final ClientResponse client;
+  private final HeldResponse held;
+  private final CompletableFuture<Boolean> delivered = new CompletableFuture<>();
+
+  // Guarded by this.
+  private Phase phase = Phase.IN_DISPATCH;
+
+  private volatile @Nullable Handler handler;
+  private volatile @Nullable Call call;
+  private volatile @Nullable OwnedAttempt attempt;
+
+  /** The latest that the handler has started. */
+  private volatile @Nullable HeldAsyncContext async;
+
+  /** Whether it did so in the latest dispatch. */
+  private volatile boolean startedAsync;
+
+  private volatile boolean asyncTimedOut;
+  private volatile @Nullable Throwable unmapped;
+
+  ServletExchange(
+      ServletDoor door,
+      KeyedRequest keyed,
+      RequestBody body,
+      HttpServletRequest request,
+      HttpServletResponse response) {
+    this.door = door;
+    this.keyed = keyed;
+    this.requestBytes = body.bytes();
+    this.request = new Request(request, keyed.head(), body.unread());
+    this.client = new ClientResponse(response);
+    this.held = new HeldResponse(client, this.request::afterDispatch);
+  }
+
+  @Override
+  public boolean isKeyed() {
+    return true;
+  }
+
+  @Override
+  public HttpServletRequest request() {
+    return request;
+  }
+
+  @Override
+  public HttpServletResponse response() {
+    return held;
+  }
+
+  Effect effect() {
+    return keyed.route().policy().effect();
+  }
+
+  @Override
+  public void run(Handler given) throws IOException, ServletException {
+    handler = given;
+    Call submitted;
+    try {
+      submitted = keyed.submit(() -> door.callers.scope(request), requestBytes, this, delivered);
+    } catch (RefusedException e) {
+      client.send(e.reply(), List.of());
+      return;
+    }
+    call = submitted;
+    submitted.awaitTurn().run();
+    leaveDispatch();
+  }
+
+  @Override
+  public void runInContext(Runnable part) {
+    keyed.runInSpan(part);
+  }
+
+  @Override
+  public void start(OwnedAttempt owned) throws IOException, ServletException {
+    attempt = owned;
+    handle(requireNonNull(handler));
+  }
+
+  private void handle(Handler next) throws IOException, ServletException {
+    next.handle();
+    if (startedAsync) {
+      requireNonNull(async).suspend();
+    } else {
+      endAttempt();
+    }
+  }
+
+  /** Gives the engine what the handler has written. */
+  void endAttempt() {
+    requireNonNull(attempt).end(afterAsyncTimeout(keyed.hold(held.toReply())));
+  }
+
+  @Override
+  public Ending endingOf(Throwable thrown) {
+    Reply mapped = null;
+    held.startOver();
+    try {
+      mapped = door.exceptions.answer(thrown, request, held) ? held.toReply() : null;
+    } catch (Exception | Error e) {
+      Threads.passOnLackOfMemory(e);
+      log.error("The exception mapper threw for operation={}", operationId(), Text.redacted(e));
+    }
+    if (mapped == null) {
+      held.startOver();
+      log.error("The handler of operation={} threw", operationId(), Text.redacted(thrown));
+    }
+    unmapped = mapped == null ? thrown : null;
+    return afterAsyncTimeout(keyed.holdException(thrown, mapped));
+  }
+
+  private @Nullable String operationId() {
+    return request.getHeader(HeaderMap.OPERATION_ID);
+  }
+
+  void noteAsyncTimeout() {
+    asyncTimedOut = true;
+  }
+
+  /** The error that answers a timeout comes from a listener, while the work may be going on. */
+  private Ending afterAsyncTimeout(Ending ending) {
+    return asyncTimedOut && ending.kind() == Ending.Kind.FAILURE
+        ? ending.takenFor(Ending.Kind.CUT_SHORT, ending.cause() + ", after its own timeout")
+        : ending;
+  }
+
+  /** False if the client has been answered, as at the ledger's timeout. */
+  synchronized boolean expectDispatch() {
+    phase = phase == Phase.ANSWERED ? phase : Phase.AWAITING_DISPATCH;
+    return phase != Phase.ANSWERED;
+  }
+
+  synchronized boolean awaitsDispatchTo(ServletDoor entered) {
+    return phase == Phase.AWAITING_DISPATCH && door.equals(entered);
+  }
+
+  /** The dispatch that an asynchronous handler has asked for, which goes on with its attempt. */
+  synchronized Exchange resumed(HttpServletRequest dispatched, HttpServletResponse response) {
+    phase = Phase.IN_DISPATCH;
+    startedAsync = false;
+    return new Resumed(dispatched, response, this);
+  }
+
+  private record Resumed(
+      HttpServletRequest request, HttpServletResponse response, ServletExchange first)
+      implements Exchange {
+    @Override
+    public boolean isKeyed() {
+      return true;
+    }
+
+    @Override
+    public void run(Handler handler) throws IOException, ServletException {
+      OwnedAttempt attempt = requireNonNull(first.attempt);
+      Runnable work =
+          () -> {
+            try {
+              first.handle(handler);
+            } catch (Exception | Error e) {
+              attempt.fail(e);
+            }
+          };
+      first.runInContext(attempt.wrap(work));
+      first.leaveDispatch();
+    }
+  }
+
+  private void leaveDispatch() throws IOException, ServletException {
+    CompletableFuture<Answer> answer = requireNonNull(call).answer();
+    if (startedAsync) {
+      move(Phase.IN_DISPATCH, Phase.SUSPENDED);
+      Timers.then(answer, this::answerSuspended);
+      return;
+    }
+    move(Phase.IN_DISPATCH, Phase.ANSWERED);
+    try {
+      Answer given = answer.join();
+      Throwable thrown = unmapped;
+      if (thrown != null && given instanceof Answer.Executed own && own.ending().threw()) {
+        // The attempt had no effect. The filters before this one and the container know what to
+        // say.
+        client.prepare(keyed.replyTo(given), List.of());
+        rethrow(thrown);
+      }
+      send(given);
+    } finally {
+      delivered.complete(true);
+    }
+  }
+
+  private void answerSuspended(Answer answer) {
+    if (!move(Phase.SUSPENDED, Phase.ANSWERED)) {
+      return;
+    }
+    AsyncContext real = requireNonNull(async).real;
+    real.start(
+        () -> {
+          try {
+            send(answer);
+          } catch (IOException clientLeft) {
+            // The outcome is stored for its retry.
+          } finally {
+            real.complete();
+          }
+        });
+  }
+
+  private void send(Answer answer) throws IOException {
+    client.send(
+        keyed.replyTo(answer), answer instanceof Answer.Executed ? held.cookies() : List.of());
+  }
+
+  private synchronized boolean move(Phase from, Phase to) {
+    boolean isAtStart = phase == from;
+    phase = isAtStart ? to : phase;
+    return isAtStart;
+  }
+
+  private static void rethrow(Throwable thrown) throws IOException, ServletException {
+    if (thrown instanceof RuntimeException unchecked) {
+      throw unchecked;
+    } else if (thrown instanceof IOException io) {
+      throw io;
+    }
+    throw thrown instanceof ServletException servlet ? servlet : new ServletException(thrown);
+  }
+
+  /**
+   * The container has ended an asynchronous request: after the answer, or since its client left.
+   */
+  private void onCompleted() {
+    client.abandon();
+    delivered.complete(true);
+    if (move(Phase.AWAITING_DISPATCH, Phase.ANSWERED)) {
+      log.error(
+          "The asynchronous dispatch of operation={} did not reach the ledger. Map the filter for DispatcherType.ASYNC too",
+          operationId());
+      requireNonNull(attempt)
+          .end(Ending.of(Ending.Kind.FAILURE, "its dispatch went round the ledger"));
+    }
+    move(Phase.SUSPENDED, Phase.ANSWERED);
+    Timers.whenDone(requireNonNull(call).answer(), requireNonNull(async)::tellCompleted);
+  }
+
+  private final class Request extends BufferedRequest implements AsyncListener {
+    Request(HttpServletRequest request, RequestHead head, byte @Nullable [] body) {
+      super(request, head, body);
+    }
+
+    @Override
+    public AsyncContext startAsync() {
+      return startAsync(this, held);
+    }
+
+    @Override
+    public AsyncContext startAsync(ServletRequest given, ServletResponse response) {
+      OwnedAttempt running = attempt;
+      if (running == null) {
+        throw new IllegalStateException(
+            "a keyed request cannot become asynchronous before its claim");
+      }
+      HeldAsyncContext earlier = async;
+      HeldAsyncContext started =
+          new HeldAsyncContext(super.startAsync(given, response), ServletExchange.this, running);
+      started.real.addListener(this);
+      // If the container ends the request by itself, that must not look like a success.
+      client.real.setStatus(HttpServletResponse.SC_INTERNAL_SERVER_ERROR);
+      async = started;
+      startedAsync = true;
+      if (earlier != null) {
+        earlier.tellRestarted(started);
+      }
+      return started;
+    }
+
+    @Override
+    public AsyncContext getAsyncContext() {
+      HeldAsyncContext started = async;
+      return started == null ? super.getAsyncContext() : started;
+    }
+
+    @Override
+    void afterDispatch(Runnable callback) {
+      if (!startedAsync) {
+        throw new IllegalStateException("non-blocking input and output need startAsync");
+      }
+      requireNonNull(async).startOnceSuspended(callback);
+    }
+
+    @Override
+    public void onComplete(AsyncEvent event) {
+      onCompleted();
+    }
+
+    /** A client that leaves does not stop the handler. */
+    @Override
+    public void onError(AsyncEvent event) {}
+
+    @Override
+    public void onTimeout(AsyncEvent event) {}
+
+    @Override
+    public void onStartAsync(AsyncEvent event) {}
+  }
+}

@@ -1,0 +1,32 @@
+package dev.opledger.http.internal.wire;
+
+import java.net.URLDecoder;
+import java.util.Locale;
+import java.util.function.Predicate;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/**
+ * Percent-escapes in a path. {@link URLDecoder} would read a plus as a space, and refuse a stray
+ * percent sign.
+ */
+public final class Percent {
+  private static final Pattern ESCAPE = Pattern.compile("%(\\p{XDigit}{2})");
+
+  private Percent() {}
+
+  /** Decodes the escapes whose byte, as one character, is wanted. The others get capital digits. */
+  public static String decode(String text, Predicate<String> wanted) {
+    if (text.indexOf('%') < 0) {
+      return text;
+    }
+    return ESCAPE
+        .matcher(text)
+        .replaceAll(
+            escape -> {
+              String plain = Character.toString(Integer.parseInt(escape.group(1), 16));
+              return Matcher.quoteReplacement(
+                  wanted.test(plain) ? plain : escape.group().toUpperCase(Locale.ROOT));
+            });
+  }
+}

@@ -1,0 +1,216 @@
+package dev.opledger.server.http;
+
+import static java.util.Objects.requireNonNull;
+
+import com.google.common.base.Throwables;
+import dev.opledger.http.internal.wire.HeaderMap;
+import dev.opledger.http.internal.wire.RequestHead;
+import dev.opledger.server.startup.OutOfMemory;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicReference;
+import javax.net.ssl.SSLHandshakeException;
+import org.eclipse.jetty.client.Request;
+import org.eclipse.jetty.client.Result;
+import org.eclipse.jetty.client.transport.internal.HttpConnectionOverHTTP;
+import org.eclipse.jetty.io.Content;
+import org.eclipse.jetty.io.ssl.SslConnection;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One request on its way to the upstream. It tries another connection only while none of it has
+ * been written, so it leaves at most once. Thread-safe.
+ */
+final class Sending {
+  private static final Duration MAX_WAIT = Duration.ofSeconds(5);
+
+  /** How long a request with no timeout, such as a stream, may be silent. */
+  private static final Duration MAX_SILENCE = Duration.ofMinutes(10);
+
+  /** Hears just one of these. */
+  interface Listener {
+    /** The body must be read to its end, or failed. */
+    void onResponse(int status, HeaderMap headers, Content.Source body);
+
+    /** {@code why} holds no user's data. */
+    void onNoResponse(boolean mayHaveLeft, String why);
+  }
+
+  private enum Phase {
+    WAITING,
+    WITHHELD,
+    LEFT,
+    ANSWERED
+  }
+
+  private final HttpUpstream upstream;
+  private final RequestHead head;
+  private final Content.@Nullable Source body;
+  private final @Nullable Duration timeout;
+  private final Listener listener;
+  private final long startNanos = System.nanoTime();
+  private final AtomicReference<Phase> phase = new AtomicReference<>(Phase.WAITING);
+
+  private Sending(
+      HttpUpstream upstream,
+      RequestHead head,
+      Content.@Nullable Source body,
+      @Nullable Duration timeout,
+      Listener listener) {
+    this.upstream = upstream;
+    this.head = head;
+    this.body = body;
+    this.timeout = timeout;
+    this.listener = listener;
+  }
+
+  static void start(
+      HttpUpstream upstream,
+      RequestHead head,
+      Content.@Nullable Source body,
+      @Nullable Duration timeout,
+      Listener listener) {
+    new Sending(upstream, head, body, timeout, listener).tryToLeave();
+  }
+
+  private void tryToLeave() {
+    long elapsed = System.nanoTime() - startNanos;
+    // A keyed request that waited to leave until its timeout would be taken for an unknown.
+    long patience =
+        Math.min(MAX_WAIT.toNanos(), timeout == null ? Long.MAX_VALUE : timeout.toNanos() / 2);
+    Request request =
+        upstream
+            .newRequest(head)
+            .idleTimeout(timeout == null ? MAX_SILENCE.toMillis() : 0, TimeUnit.MILLISECONDS);
+    if (timeout != null) {
+      request.timeout(Math.max(1, timeout.minusNanos(elapsed).toMillis()), TimeUnit.MILLISECONDS);
+    }
+    var timer =
+        upstream
+            .client
+            .getScheduler()
+            .schedule(
+                () -> {
+                  if (withhold("no connection to the upstream came in time")) {
+                    var unused = request.abort(new TimeoutException());
+                  }
+                },
+                patience - elapsed,
+                TimeUnit.NANOSECONDS);
+    // Jetty can report a failure while it is beginning the request, so the two race for this.
+    AtomicBoolean taken = new AtomicBoolean();
+    request
+        .body(body == null ? null : new Body(body))
+        .onRequestBegin(
+            begun -> {
+              if (!upstream.tryUse(begun.getConnection()) || !leave(taken)) {
+                var unused = begun.abort(new IOException("it is not to leave on this connection"));
+              }
+              timer.cancel();
+            })
+        .onResponseContentSource(
+            (response, content) -> {
+              if (phase.compareAndSet(Phase.LEFT, Phase.ANSWERED)) {
+                listener.onResponse(
+                    response.getStatus(), ClientSide.endToEnd(response.getHeaders()), content);
+              }
+            })
+        .send(
+            result -> {
+              timer.cancel();
+              if (result.isFailed()) {
+                failed(result, taken);
+              }
+            });
+  }
+
+  private synchronized boolean leave(AtomicBoolean taken) {
+    return !taken.getAndSet(true) && phase.compareAndSet(Phase.WAITING, Phase.LEFT);
+  }
+
+  private synchronized Phase giveUp(AtomicBoolean taken) {
+    taken.set(true);
+    return requireNonNull(phase.get());
+  }
+
+  private boolean withhold(String why) {
+    boolean withheld = phase.compareAndSet(Phase.WAITING, Phase.WITHHELD);
+    if (withheld) {
+      upstream.onFailure.run();
+      listener.onNoResponse(false, why);
+    }
+    return withheld;
+  }
+
+  private void failed(Result result, AtomicBoolean taken) {
+    Throwable failure = result.getFailure();
+    OutOfMemory.exitIfCauseOf(failure);
+    String cause = " (" + failure.getClass().getSimpleName() + ")";
+    Phase reached = giveUp(taken);
+    if (reached == Phase.WAITING
+        && result.getRequest().getConnection() != null
+        && System.nanoTime() - startNanos < MAX_WAIT.toNanos()) {
+      upstream.client.getExecutor().execute(this::tryToLeave);
+    } else if (reached == Phase.WAITING) {
+      withhold("the upstream could not be reached" + cause);
+    } else if (phase.compareAndSet(Phase.LEFT, Phase.ANSWERED)) {
+      upstream.onFailure.run();
+      boolean noTls = failedHandshake(result);
+      listener.onNoResponse(
+          !noTls, (noTls ? "TLS with the upstream failed" : "the upstream gave no answer") + cause);
+    }
+  }
+
+  /** Jetty begins a request before the handshake, but none of it can be read without one. */
+  private static boolean failedHandshake(Result result) {
+    if (!(((HttpConnectionOverHTTP) result.getRequest().getConnection()).getEndPoint()
+        instanceof SslConnection.SslEndPoint secure)) {
+      return false;
+    }
+    // First, so that a handshake that has not ended never will.
+    secure.getSslConnection().getEndPoint().close();
+    // With TLS 1.3 the upstream refuses a client's certificate after the client has finished.
+    return secure
+            .getSslConnection()
+            .getSSLEngine()
+            .getSession()
+            .getCipherSuite()
+            .equals("SSL_NULL_WITH_NULL_NULL")
+        || (result.getResponse().getStatus() == 0
+            && Throwables.getCausalChain(result.getFailure()).stream()
+                .anyMatch(
+                    cause ->
+                        cause instanceof SSLHandshakeException
+                            && String.valueOf(cause.getMessage())
+                                .contains("Received fatal alert")));
+  }
+
+  /** A failure on one connection must leave the body for the next. */
+  private record Body(Content.Source source) implements Request.Content {
+    @Override
+    public @Nullable String getContentType() {
+      return null;
+    }
+
+    @Override
+    public long getLength() {
+      return source.getLength();
+    }
+
+    @Override
+    public Content.Chunk read() {
+      return source.read();
+    }
+
+    @Override
+    public void demand(Runnable more) {
+      source.demand(more);
+    }
+
+    @Override
+    public void fail(Throwable failure) {}
+  }
+}

@@ -1,0 +1,26 @@
+package dev.opledger.server.http;
+
+import dev.opledger.server.startup.HostPort;
+import java.net.URI;
+import org.eclipse.jetty.client.HttpClient;
+import org.eclipse.jetty.client.transport.HttpConversation;
+import org.eclipse.jetty.client.transport.HttpRequest;
+
+/** A request whose target is as the client wrote it. Jetty's own would parse it as a URI first. */
+final class VerbatimRequest extends HttpRequest {
+  private final String target;
+
+  VerbatimRequest(HttpClient client, HostPort upstream, boolean tls, String target) {
+    super(
+        client, new HttpConversation(), URI.create(tls ? "https://upstream/" : "http://upstream/"));
+    // A URI cannot have a host with an underscore, as containers often do.
+    host(upstream.host());
+    port(upstream.port());
+    this.target = target;
+  }
+
+  @Override
+  public String getPath() {
+    return target;
+  }
+}
