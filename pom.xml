@@ -25,6 +25,7 @@
     <module>ledger-server</module>
     <module>ledger-spring</module>
     <module>it-tests</module>
+    <module>it-http</module>
     <module>harness</module>
   </modules>
 

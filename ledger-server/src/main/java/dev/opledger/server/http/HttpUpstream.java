@@ -88,8 +88,7 @@ final class HttpUpstream implements AutoCloseable {
 
   /** A request with this head, which has not been sent. */
   Request newRequest(RequestHead head) {
-    String target = head.path() + (head.query().isEmpty() ? "" : "?" + head.query());
-    return new VerbatimRequest(client, settings.upstream(), settings.upstreamTls() != null, target)
+    return new VerbatimRequest(client, settings.upstream(), settings.upstreamTls() != null, head)
         .method(head.verb())
         .headers(
             fields -> {

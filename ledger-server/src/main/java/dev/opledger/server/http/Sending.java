@@ -1,7 +1,5 @@
 package dev.opledger.server.http;
 
-import static java.util.Objects.requireNonNull;
-
 import com.google.common.base.Throwables;
 import dev.opledger.http.internal.wire.HeaderMap;
 import dev.opledger.http.internal.wire.RequestHead;
@@ -10,8 +8,6 @@ import java.io.IOException;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
-import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.concurrent.atomic.AtomicReference;
 import javax.net.ssl.SSLHandshakeException;
 import org.eclipse.jetty.client.Request;
 import org.eclipse.jetty.client.Result;
@@ -52,7 +48,12 @@ final class Sending {
   private final @Nullable Duration timeout;
   private final Listener listener;
   private final long startNanos = System.nanoTime();
-  private final AtomicReference<Phase> phase = new AtomicReference<>(Phase.WAITING);
+
+  // Guarded by this.
+  private Phase phase = Phase.WAITING;
+
+  /** The only try that may still leave. Jetty can report a failure while it is beginning one. */
+  private @Nullable Request current;
 
   private Sending(
       HttpUpstream upstream,
@@ -100,20 +101,19 @@ final class Sending {
                 },
                 patience - elapsed,
                 TimeUnit.NANOSECONDS);
-    // Jetty can report a failure while it is beginning the request, so the two race for this.
-    AtomicBoolean taken = new AtomicBoolean();
+    allow(request);
     request
         .body(body == null ? null : new Body(body))
         .onRequestBegin(
             begun -> {
-              if (!upstream.tryUse(begun.getConnection()) || !leave(taken)) {
+              if (!upstream.tryUse(begun.getConnection()) || !tryLeave(begun)) {
                 var unused = begun.abort(new IOException("it is not to leave on this connection"));
               }
               timer.cancel();
             })
         .onResponseContentSource(
             (response, content) -> {
-              if (phase.compareAndSet(Phase.LEFT, Phase.ANSWERED)) {
+              if (move(Phase.LEFT, Phase.ANSWERED)) {
                 listener.onResponse(
                     response.getStatus(), ClientSide.endToEnd(response.getHeaders()), content);
               }
@@ -122,22 +122,27 @@ final class Sending {
             result -> {
               timer.cancel();
               if (result.isFailed()) {
-                failed(result, taken);
+                failed(result);
               }
             });
   }
 
-  private synchronized boolean leave(AtomicBoolean taken) {
-    return !taken.getAndSet(true) && phase.compareAndSet(Phase.WAITING, Phase.LEFT);
+  private synchronized void allow(@Nullable Request next) {
+    current = next;
   }
 
-  private synchronized Phase giveUp(AtomicBoolean taken) {
-    taken.set(true);
-    return requireNonNull(phase.get());
+  private synchronized boolean tryLeave(Request request) {
+    return request.equals(current) && move(Phase.WAITING, Phase.LEFT);
+  }
+
+  private synchronized boolean move(Phase from, Phase to) {
+    boolean isAtStart = phase == from;
+    phase = isAtStart ? to : phase;
+    return isAtStart;
   }
 
   private boolean withhold(String why) {
-    boolean withheld = phase.compareAndSet(Phase.WAITING, Phase.WITHHELD);
+    boolean withheld = move(Phase.WAITING, Phase.WITHHELD);
     if (withheld) {
       upstream.onFailure.run();
       listener.onNoResponse(false, why);
@@ -145,23 +150,25 @@ final class Sending {
     return withheld;
   }
 
-  private void failed(Result result, AtomicBoolean taken) {
+  private void failed(Result result) {
     Throwable failure = result.getFailure();
     OutOfMemory.exitIfCauseOf(failure);
     String cause = " (" + failure.getClass().getSimpleName() + ")";
-    Phase reached = giveUp(taken);
-    if (reached == Phase.WAITING
-        && result.getRequest().getConnection() != null
-        && System.nanoTime() - startNanos < MAX_WAIT.toNanos()) {
-      upstream.client.getExecutor().execute(this::tryToLeave);
-    } else if (reached == Phase.WAITING) {
-      withhold("the upstream could not be reached" + cause);
-    } else if (phase.compareAndSet(Phase.LEFT, Phase.ANSWERED)) {
+    allow(null);
+    if (move(Phase.LEFT, Phase.ANSWERED)) {
       upstream.onFailure.run();
       boolean noTls = failedHandshake(result);
       listener.onNoResponse(
           !noTls, (noTls ? "TLS with the upstream failed" : "the upstream gave no answer") + cause);
+    } else if (result.getRequest().getConnection() != null && mayTryAgain()) {
+      upstream.client.getExecutor().execute(this::tryToLeave);
+    } else {
+      withhold("the upstream could not be reached" + cause);
     }
+  }
+
+  private synchronized boolean mayTryAgain() {
+    return phase == Phase.WAITING && System.nanoTime() - startNanos < MAX_WAIT.toNanos();
   }
 
   /** Jetty begins a request before the handshake, but none of it can be read without one. */

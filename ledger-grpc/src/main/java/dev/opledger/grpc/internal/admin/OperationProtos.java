@@ -84,7 +84,8 @@ final class OperationProtos {
             .setCode(Status.fromCodeValue(outcome.code()).getCode().name())
             .setMessage(outcome.message());
     if (http) {
-      proto.setHttpStatus(outcome.httpStatus());
+      // Duplicates of a success with no response get no status of its own.
+      proto.setHttpStatus(outcome.isSuccess() && outcome.body() == null ? 0 : outcome.httpStatus());
       proto.setCode(
           (outcome.isSuccess() ? Status.Code.OK : Status.Code.FAILED_PRECONDITION).name());
     }

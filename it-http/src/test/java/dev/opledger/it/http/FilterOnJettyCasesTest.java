@@ -1,0 +1,7 @@
+package dev.opledger.it.http;
+
+class FilterOnJettyCasesTest extends Cases {
+  FilterOnJettyCasesTest() {
+    super(Door.filter(Container.JETTY));
+  }
+}

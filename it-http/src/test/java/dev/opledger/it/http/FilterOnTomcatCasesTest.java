@@ -1,0 +1,7 @@
+package dev.opledger.it.http;
+
+class FilterOnTomcatCasesTest extends Cases {
+  FilterOnTomcatCasesTest() {
+    super(Door.filter(Container.TOMCAT));
+  }
+}
