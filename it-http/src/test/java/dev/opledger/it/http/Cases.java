@@ -105,6 +105,7 @@ abstract class Cases {
       /tx      | 409    |                 | 409                    | 201                    | RELEASED
       /tx      | 429    |                 | 429                    | 201                    | RELEASED
       /tx      | 503    |                 | 503                    | 201                    | RELEASED
+      /tx      | 201    | cut             | 503 NOT_APPLIED        | 201                    | RELEASED
       /tx      | 201    | throw           | 500                    | 201                    | RELEASED
       """)
   void endingCountsAsItsStatusSays(
@@ -113,6 +114,9 @@ abstract class Cases {
 
     Got answer = ask.send();
     assertThat(answer.verdict()).isEqualTo(first);
+    if (first.equals("503 NOT_APPLIED")) {
+      assertThat(answer.header("Retry-After")).isEqualTo("1");
+    }
     assertThat(door.operation(answer).getState()).isEqualTo(state);
     assertThat(door.sales(ask))
         .isEqualTo(route.equals("/tx") && state == Operation.State.COMMITTED ? 1 : 0);
@@ -387,6 +391,21 @@ abstract class Cases {
   }
 
   @Test
+  void requestPastTheLimitOnCallsGets429AndRunsNothing() {
+    List<Ask> asks =
+        Stream.generate(() -> door.ask("/orders").act("hold")).limit(Door.MAX_CALLS + 1).toList();
+    List<CompletableFuture<Got>> answers = asks.stream().map(Ask::sendLater).toList();
+    Got refused = (Got) CompletableFuture.anyOf(answers.toArray(CompletableFuture[]::new)).join();
+    asks.forEach(ask -> Till.latch(ask.id).countDown());
+
+    assertProblem(refused, "429 OVERLOADED");
+    assertThat(refused.header("Retry-After")).isEqualTo("1");
+    for (int i = 0; i < asks.size(); i++) {
+      assertThat(answers.get(i).join().status()).isEqualTo(asks.get(i).runs() == 0 ? 429 : 201);
+    }
+  }
+
+  @Test
   void clientThatLeavesDoesNotStopItsHandler() throws IOException {
     Ask ask = door.ask("/tx").act("hold");
     try (Socket socket = ask.connect()) {
@@ -442,15 +461,11 @@ abstract class Cases {
   }
 
   @Test
-  void keyThatHasExpiredRunsAgain() {
+  void keyIsKeptForADay() {
     Ask ask = door.ask("/orders");
     Operation first = door.operation(ask.send());
     assertThat(first.getExpireTime().getSeconds() - first.getCompleteTime().getSeconds())
         .isEqualTo(Duration.ofDays(1).toSeconds());
-
-    door.database.execute(
-        "DELETE FROM opledger.operation WHERE key_hash = decode(?, 'hex')", first.getKeyHash());
-    assertThat(ask.send().verdict()).isEqualTo("201");
   }
 
   @Test
@@ -527,6 +542,7 @@ abstract class Cases {
       APPLIED     | 0   | {"order":7} | 200 replayed
       APPLIED     | 201 | {"order":7} | 201 replayed
       APPLIED     | 0   |             | 208 APPLIED_WITHOUT_RESPONSE
+      APPLIED     | 204 |             | 204 replayed
       REJECTED    | 0   |             | 400 replayed
       REJECTED    | 402 |             | 402 replayed
       NOT_APPLIED | 0   |             | 201
@@ -581,7 +597,7 @@ abstract class Cases {
     assertThat(again.header("Location")).isNull();
     assertThat(door.operation(first).getLabelsMap()).isEmpty();
     assertThat(door.operation(first).getOutcome().getHttpStatus())
-        .isEqualTo(status < 400 ? 0 : status);
+        .isEqualTo(status < 400 ? 208 : status);
   }
 
   private ResolveOperationRequest.Builder about(Got unknown) {

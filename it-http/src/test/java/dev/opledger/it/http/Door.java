@@ -38,6 +38,7 @@ import org.springframework.web.bind.annotation.RestController;
 /** One way to put the ledger before the {@link Till}. Each has the same routes and settings. */
 final class Door implements AutoCloseable {
   static final int MAX_BODY_BYTES = 1 << 20;
+  static final int MAX_CALLS = 64;
   static final Duration WAIT = Duration.ofMillis(500);
   static final Duration SHORT_TIMEOUT = Duration.ofSeconds(3);
 
@@ -78,6 +79,7 @@ final class Door implements AutoCloseable {
                 .duplicateWait(WAIT)
                 .databaseTimeout(Duration.ofSeconds(3))
                 .pauseAfter(0)
+                .maxCalls(MAX_CALLS)
                 .start());
     Filter filter =
         IdempotencyFilter.builder(ledger, "shop", HttpCallerResolver.fromTrustedHeader("X-Caller"))
@@ -108,6 +110,7 @@ final class Door implements AutoCloseable {
                 "opledger.wait=500ms",
                 "opledger.db-timeout=3s",
                 "opledger.pause-after=0",
+                "opledger.max-calls=" + MAX_CALLS,
                 "opledger.max-request-bytes=1MB"));
     door.port = app.port();
     door.serveOperations(app.bean(PostgresLedger.class));
@@ -196,6 +199,7 @@ final class Door implements AutoCloseable {
                 "--wait=500ms",
                 "--db-timeout=3s",
                 "--pause-after=0",
+                "--max-calls=" + MAX_CALLS,
                 "--max-request-bytes=1MiB"));
     door.port = proxy.port();
     door.operations = OperationsGrpc.newBlockingStub(proxy.adminChannel());

@@ -3,6 +3,7 @@ package dev.opledger.it.http;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNullElse;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.fixtures.Unchecked;
 import jakarta.servlet.http.Cookie;
@@ -75,14 +76,7 @@ final class Till extends HttpServlet {
 
     byte[] body = ("{\"run\":" + runs(id) + ",\"text\":\"é€\"}").getBytes(UTF_8);
     if (request.getRequestURI().equals("/tx")) {
-      Unchecked.run(
-          () ->
-              save(
-                  id,
-                  request.getHeader("Opledger-Attempt"),
-                  status < 304 && !act.equals("throw"),
-                  status,
-                  body));
+      Unchecked.run(() -> save(id, request.getHeader("Opledger-Attempt"), act, status, body));
     }
     response.setStatus(status);
     response.setContentType("application/json");
@@ -99,7 +93,7 @@ final class Till extends HttpServlet {
     OutputStream out = response.getOutputStream();
     switch (act) {
       case "throw" -> throw new IllegalStateException("the till broke");
-      case "break" -> {
+      case "break", "cut" -> {
         out.write(body);
         out.flush();
         throw new IllegalStateException("the till broke in mid-answer");
@@ -132,7 +126,7 @@ final class Till extends HttpServlet {
   }
 
   /** Behind the proxy it has a transaction of its own. Otherwise it has the attempt's. */
-  private void save(String id, String attempt, boolean succeeds, int status, byte[] body)
+  private void save(String id, String attempt, String act, int status, byte[] body)
       throws SQLException {
     try (Connection connection = sales.getConnection();
         PreparedStatement insert = connection.prepareStatement("INSERT INTO sale VALUES (?)");
@@ -142,7 +136,14 @@ final class Till extends HttpServlet {
       connection.setAutoCommit(false);
       insert.setString(1, id);
       insert.execute();
-      if (attempt != null && succeeds) {
+      if (act.equals("cut")) {
+        assertThatThrownBy(
+                () ->
+                    connection
+                        .createStatement()
+                        .execute("SELECT pg_terminate_backend(pg_backend_pid())"))
+            .isInstanceOf(SQLException.class);
+      } else if (attempt != null && status < 304 && !act.equals("throw")) {
         complete.setString(1, attempt);
         complete.setInt(2, status);
         complete.setBytes(3, body);

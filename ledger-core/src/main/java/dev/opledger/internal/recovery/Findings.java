@@ -152,7 +152,9 @@ public final class Findings {
 
   private @Nullable Outcome withoutStatus(Finding finding) throws Refusal {
     if (finding.isApplied()) {
-      Outcome success = Outcome.success(finding.response().orElse(null));
+      // 204 is a whole response by itself.
+      byte[] none = finding.httpStatus().orElse(0) == 204 ? new byte[0] : null;
+      Outcome success = Outcome.success(finding.response().orElse(none));
       return storable(success, "response", settings.maxStoredResponseBytes());
     }
     if (!finding.isRejected()) {

@@ -84,8 +84,9 @@ final class OperationProtos {
             .setCode(Status.fromCodeValue(outcome.code()).getCode().name())
             .setMessage(outcome.message());
     if (http) {
-      // Duplicates of a success with no response get no status of its own.
-      proto.setHttpStatus(outcome.isSuccess() && outcome.body() == null ? 0 : outcome.httpStatus());
+      // A success with no response has lost its status, and its duplicates get 208.
+      proto.setHttpStatus(
+          outcome.isSuccess() && outcome.body() == null ? 208 : outcome.httpStatus());
       proto.setCode(
           (outcome.isSuccess() ? Status.Code.OK : Status.Code.FAILED_PRECONDITION).name());
     }

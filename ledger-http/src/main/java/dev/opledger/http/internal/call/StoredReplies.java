@@ -21,6 +21,10 @@ import java.util.zip.InflaterInputStream;
 /** Turns a handler's reply into the outcome that is stored, and that into a replay. */
 final class StoredReplies {
   private static final String ERROR_PAGE = ":error-page";
+
+  /** Tells a handler's reply with no content type from a finding, which cannot give one. */
+  private static final String UNTYPED = ":untyped";
+
   private static final int MAX_INFLATED_BYTES = 16 << 20;
   private static final Pattern REFUSED = Pattern.compile(".*;\\s*q\\s*=\\s*0(\\.0*)?");
 
@@ -32,6 +36,8 @@ final class StoredReplies {
         .forEach((name, value) -> entries.add(new Entry(name, value.getBytes(ISO_8859_1))));
     if (reply.errorPage() != null) {
       entries.add(new Entry(ERROR_PAGE, new byte[0]));
+    } else if (reply.headers().get(HeaderMap.CONTENT_TYPE) == null) {
+      entries.add(new Entry(UNTYPED, new byte[0]));
     }
     int code = (success ? Outcome.success(null) : Outcome.refusal("")).code();
     String message = requireNonNullElse(reply.errorPage(), "");
@@ -50,12 +56,13 @@ final class StoredReplies {
       headers.add(entry.name(), new String(entry.value(), ISO_8859_1));
     }
     String errorPage = headers.get(ERROR_PAGE) == null ? null : outcome.message();
-    // An upstream's own completion can hold any header.
-    replayable(headers);
-    if (headers.names().isEmpty() && JsonDigest.isJson(body)) {
-      // A finding has no headers.
+    if (headers.get(UNTYPED) == null
+        && headers.get(HeaderMap.CONTENT_TYPE) == null
+        && JsonDigest.isJson(body)) {
       headers.add(HeaderMap.CONTENT_TYPE, "application/json");
     }
+    // An upstream's own completion can hold any header.
+    replayable(headers);
     return new Reply(outcome.httpStatus(), headers, readable(body, headers, accepted), errorPage);
   }
 

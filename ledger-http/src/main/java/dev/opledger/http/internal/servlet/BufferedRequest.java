@@ -128,7 +128,7 @@ class BufferedRequest extends HeadRequest {
   }
 
   /** Jetty also parses the form of a PUT, and takes UTF-8 where the standard says ISO-8859-1. */
-  private static boolean isOnJetty(HttpServletRequest request) {
+  static boolean isOnJetty(HttpServletRequest request) {
     return request.getServletContext().getServerInfo().startsWith("jetty");
   }
 

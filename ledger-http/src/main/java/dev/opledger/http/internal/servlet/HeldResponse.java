@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNullElse;
 import dev.opledger.http.internal.wire.HeaderMap;
 import dev.opledger.http.internal.wire.Reply;
 import jakarta.servlet.ServletOutputStream;
+import jakarta.servlet.ServletResponse;
 import jakarta.servlet.WriteListener;
 import jakarta.servlet.http.Cookie;
 import jakarta.servlet.http.HttpServletResponse;
@@ -28,9 +29,6 @@ import org.jspecify.annotations.Nullable;
 /**
  * The response that a handler writes, of which nothing reaches the client. It behaves as a
  * container's does, so headers that are set after a flush are lost. Thread-safe.
- *
- * <p>It is no {@link HttpServletResponseWrapper}: after a forward Tomcat looks through wrappers for
- * the real response, and closes that.
  */
 final class HeldResponse implements HttpServletResponse {
   private static final DateTimeFormatter HTTP_DATE =
@@ -58,6 +56,19 @@ final class HeldResponse implements HttpServletResponse {
     this.headers = client.earlierHeaders();
     this.bufferSize = client.real.getBufferSize();
     this.locale = client.real.getLocale();
+  }
+
+  /**
+   * This as a wrapper, which is what a container takes. Jetty's dispatcher must find the real
+   * response behind it. Tomcat's must not, or it would close that after a forward.
+   */
+  HttpServletResponse wrapped(boolean onJetty) {
+    return new HttpServletResponseWrapper(this) {
+      @Override
+      public ServletResponse getResponse() {
+        return onJetty ? client.real : super.getResponse();
+      }
+    };
   }
 
   /** What the handler has written, with the headers that it has set. */

@@ -56,6 +56,7 @@ final class ServletExchange implements Exchange, Submission.Handler {
   private final Request request;
   private final ClientResponse client;
   private final HeldResponse held;
+  private final HttpServletResponse response;
   private final CompletableFuture<Boolean> delivered = new CompletableFuture<>();
 
   // Guarded by this.
@@ -86,6 +87,7 @@ final class ServletExchange implements Exchange, Submission.Handler {
     this.request = new Request(request, keyed.head(), body.unread());
     this.client = new ClientResponse(response);
     this.held = new HeldResponse(client, this.request::afterDispatch);
+    this.response = held.wrapped(BufferedRequest.isOnJetty(request));
   }
 
   @Override
@@ -100,7 +102,7 @@ final class ServletExchange implements Exchange, Submission.Handler {
 
   @Override
   public HttpServletResponse response() {
-    return held;
+    return response;
   }
 
   Effect effect() {
@@ -152,7 +154,7 @@ final class ServletExchange implements Exchange, Submission.Handler {
     Reply mapped = null;
     held.startOver();
     try {
-      mapped = door.exceptions.answer(thrown, request, held) ? held.toReply() : null;
+      mapped = door.exceptions.answer(thrown, request, response) ? held.toReply() : null;
     } catch (Exception | Error e) {
       Threads.passOnLackOfMemory(e);
       log.error("The exception mapper threw for operation={}", operationId(), Text.redacted(e));
@@ -305,7 +307,7 @@ final class ServletExchange implements Exchange, Submission.Handler {
 
     @Override
     public AsyncContext startAsync() {
-      return startAsync(this, held);
+      return startAsync(this, response);
     }
 
     @Override

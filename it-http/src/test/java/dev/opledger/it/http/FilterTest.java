@@ -1,0 +1,344 @@
+package dev.opledger.it.http;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import com.zaxxer.hikari.HikariDataSource;
+import dev.opledger.Attempt;
+import dev.opledger.Codec;
+import dev.opledger.Finding;
+import dev.opledger.Reconciler;
+import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Unchecked;
+import dev.opledger.fixtures.Waiting;
+import dev.opledger.http.ExceptionMapper;
+import dev.opledger.http.HttpCallerResolver;
+import dev.opledger.http.IdempotencyFilter;
+import dev.opledger.jdbc.LedgerMetrics;
+import dev.opledger.jdbc.PostgresLedger;
+import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
+import jakarta.servlet.AsyncContext;
+import jakarta.servlet.DispatcherType;
+import jakarta.servlet.Filter;
+import jakarta.servlet.http.HttpServlet;
+import jakarta.servlet.http.HttpServletRequest;
+import jakarta.servlet.http.HttpServletResponse;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.UUID;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.AutoClose;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.EnumSource;
+
+/** The engine's features through the filter, and what only a container can do to an attempt. */
+class FilterTest {
+  @AutoClose private static final TestDatabase database = TestDatabase.create();
+  @AutoClose private static final HikariDataSource pool = database.pool(4);
+
+  private final Deque<AutoCloseable> opened = new ArrayDeque<>();
+  private final AtomicInteger runs = new AtomicInteger();
+  private final String service = "s" + UUID.randomUUID();
+  private PostgresLedger ledger;
+
+  @BeforeAll
+  static void createTable() {
+    database.execute(Till.TABLE);
+  }
+
+  @AfterEach
+  void stop() {
+    opened.forEach(resource -> Unchecked.run(resource::close));
+  }
+
+  @Test
+  void stepChargesOnceThoughItsHandlerFailsAfterIt() {
+    AtomicInteger charges = new AtomicInteger();
+    int port =
+        serve(
+            Container.TOMCAT,
+            filter(it -> {}).transactional("*").build(),
+            (request, response) -> {
+              String charge =
+                  Attempt.current()
+                      .step(
+                          "charge",
+                          "5 EUR",
+                          Codec.text(),
+                          step -> "ch_" + charges.incrementAndGet());
+              response.setStatus(runs.get() == 1 ? 500 : 201);
+              response.getWriter().print(charge);
+            });
+    Ask ask = new Ask(port, "/orders");
+
+    assertThat(ask.send().verdict()).isEqualTo("409 IN_PROGRESS");
+    assertThat(ask.send().body()).isEqualTo("ch_1");
+    assertThat(
+            database.queryStrings(
+                "SELECT state FROM opledger.operation WHERE method = ?", service + "/http#charge"))
+        .containsExactly("COMMITTED");
+  }
+
+  @Test
+  void reconcilerSettlesAnUnknown() {
+    Reconciler found =
+        id ->
+            Optional.of(
+                Finding.applied("the provider has it")
+                    .withResponse("{}".getBytes(UTF_8))
+                    .withHttpStatus(201));
+    Ask ask =
+        new Ask(
+            serve(
+                Container.JETTY,
+                filter(it -> it.reconciler(service + "/http", found)).build(),
+                (request, response) -> response.sendError(502)),
+            "/pay");
+
+    assertThat(ask.send().verdict()).isEqualTo("500 COMPLETION_UNKNOWN");
+    Waiting.until(() -> ask.send().verdict().equals("201 replayed"));
+    assertThat(runs).hasValue(1);
+  }
+
+  @Test
+  void runOfUnknownsPausesItsRouteThoughAnotherWorks() {
+    Filter filter = filter(it -> it.pauseAfter(3)).requireKey("POST /pay").build();
+    SimpleMeterRegistry metrics = new SimpleMeterRegistry();
+    new LedgerMetrics(ledger).bindTo(metrics);
+    int port =
+        serve(
+            Container.JETTY,
+            filter,
+            (request, response) ->
+                response.setStatus(request.getRequestURI().equals("/pay") ? 500 : 201));
+
+    for (int i = 0; i < 3; i++) {
+      assertThat(new Ask(port, "/pay").send().verdict()).isEqualTo("500 COMPLETION_UNKNOWN");
+      assertThat(new Ask(port, "/orders").send().verdict()).isEqualTo("201");
+    }
+
+    // A trial passes now and then.
+    Waiting.until(() -> new Ask(port, "/pay").send().verdict().equals("503 NOT_APPLIED"));
+    assertThat(
+            metrics
+                .get("opledger.pauses")
+                .tag("method", service + "/http POST /pay")
+                .counter()
+                .count())
+        .isOne();
+    assertThat(
+            metrics
+                .get("opledger.calls")
+                .tags("method", service + "/http", "result", "executed")
+                .counter()
+                .count())
+        .isEqualTo(3);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"TOMCAT,POST /orders", "JETTY,POST /orders", "TOMCAT,post /shop/orders/"})
+  void routeMayHaveTheContextPathOrNot(Container container, String route) throws Exception {
+    Filter filter = filter(it -> {}).requireKey(route).build();
+    Container.Running server =
+        container.start("/shop", context -> Container.mount(context, new Till(pool), filter));
+    opened.push(server);
+
+    for (String path :
+        List.of(
+            "/shop/orders",
+            "/shop/orders/",
+            "/shop//orders",
+            "/shop/%6frders",
+            "/shop/x/../orders")) {
+      assertThat(new Ask(server.port(), path).key(null).send().verdict())
+          .as(path)
+          .isEqualTo("400 KEY_MISSING");
+    }
+    assertThat(new Ask(server.port(), "/shop/ordersx").key(null).send().verdict()).isEqualTo("201");
+  }
+
+  @ParameterizedTest
+  @EnumSource(Container.class)
+  void asynchronousTransactionCommitsWithItsOutcome(Container container) {
+    int port =
+        serve(
+            container,
+            filter(it -> {}).transactional("*").build(),
+            (request, response) -> {
+              AsyncContext async = request.startAsync();
+              async.start(
+                  () ->
+                      Unchecked.run(
+                          () -> {
+                            new Till(ledger.dataSource()).service(request, response);
+                            async.complete();
+                          }));
+            });
+    Ask sold = new Ask(port, "/tx");
+    Ask refused = new Ask(port, "/tx").status(402);
+    Ask broken = new Ask(port, "/tx").act("throw");
+
+    assertThat(Stream.of(sold, sold, refused, broken).map(ask -> ask.send().verdict()))
+        .containsExactly("201", "201 replayed", "402", "500");
+    assertThat(
+            database.queryStrings(
+                "SELECT id FROM sale WHERE id IN (?, ?, ?)", sold.id, refused.id, broken.id))
+        .containsExactly(sold.id);
+  }
+
+  @ParameterizedTest
+  @EnumSource(Container.class)
+  void asynchronousHandlerPastTheTimeoutIsUnknownUntilItsLateResult(Container container)
+      throws IOException {
+    CompletableFuture<AsyncContext> started = new CompletableFuture<>();
+    Filter filter = filter(it -> {}).timeout("*", Duration.ofSeconds(2)).build();
+    Ask ask =
+        new Ask(
+            serve(
+                container,
+                filter,
+                (request, response) -> {
+                  AsyncContext async = request.startAsync();
+                  async.setTimeout(50);
+                  started.complete(async);
+                }),
+            "/pay");
+
+    assertThat(ask.send().verdict()).isEqualTo("500 COMPLETION_UNKNOWN");
+    HttpServletResponse late = (HttpServletResponse) started.join().getResponse();
+    late.setStatus(201);
+    late.setContentType("text/plain;charset=UTF-8");
+    late.getWriter().print("é");
+    started.join().complete();
+
+    Waiting.until(() -> ask.send().verdict().equals("201 replayed"));
+    assertThat(ask.send().body()).isEqualTo(new String("é".getBytes(UTF_8), ISO_8859_1));
+    assertThat(runs).hasValue(1);
+  }
+
+  @ParameterizedTest
+  @EnumSource(Container.class)
+  void dispatchThatGoesRoundTheFilterIsNoSuccess(Container container) {
+    Filter filter = filter(it -> {}).build();
+    Filter requestsOnly =
+        (request, response, chain) -> {
+          if (request.getDispatcherType() == DispatcherType.REQUEST) {
+            filter.doFilter(request, response, chain);
+          } else {
+            chain.doFilter(request, response);
+          }
+        };
+    Ask ask =
+        new Ask(
+            serve(
+                container,
+                requestsOnly,
+                (request, response) -> {
+                  if (request.getDispatcherType() == DispatcherType.REQUEST) {
+                    request.startAsync().dispatch();
+                  }
+                }),
+            "/pay");
+
+    assertThat(ask.send().status()).isEqualTo(500);
+    assertThat(ask.send().verdict()).isEqualTo("500 COMPLETION_UNKNOWN");
+  }
+
+  @Test
+  void mappedExceptionCountsAsItsStatus() {
+    ExceptionMapper mapper =
+        (thrown, request, response) -> {
+          response.setStatus(402);
+          return true;
+        };
+    Ask ask =
+        new Ask(
+            serve(
+                Container.TOMCAT,
+                filter(it -> {}).exceptionMapper(mapper).build(),
+                (request, response) -> {
+                  response.setHeader("Location", "/orders/1");
+                  response.getWriter().print("half");
+                  response.flushBuffer();
+                  throw new IllegalStateException();
+                }),
+            "/pay");
+
+    assertThat(ask.send().plain()).isEqualTo(new Got(402, Map.of(), ""));
+    assertThat(ask.send().verdict()).isEqualTo("402 replayed");
+  }
+
+  @Test
+  void bodyThatAnEarlierFilterHasReadRunsNothing() {
+    Filter filter = filter(it -> {}).build();
+    Filter reading =
+        (request, response, chain) -> {
+          var unused = request.getInputStream().readAllBytes();
+          filter.doFilter(request, response, chain);
+        };
+
+    assertThat(
+            new Ask(serve(Container.TOMCAT, reading, (request, response) -> {}), "/pay")
+                .send()
+                .status())
+        .isEqualTo(500);
+    assertThat(runs).hasValue(0);
+  }
+
+  @Test
+  void builderRefusesWhatCannotHaveBeenMeant() {
+    IdempotencyFilter.Builder builder = filter(it -> {}).requireKey("POST /orders/*");
+
+    assertThatThrownBy(() -> builder.transactional("POST /orders/{id}/refund"))
+        .hasMessageContaining("can never apply");
+    assertThatThrownBy(() -> builder.skip("POST /orders/*"))
+        .hasMessageContaining("can never apply");
+    assertThatThrownBy(() -> builder.requireKey("GET /pay"))
+        .hasMessageContaining("always passes through");
+    assertThatThrownBy(() -> builder.requireKey("orders")).hasMessageContaining("is not a route");
+    assertThatThrownBy(() -> builder.notAppliedCodes("/pay", 302))
+        .hasMessageContaining("not an error status");
+    assertThatThrownBy(() -> builder.labelFields("/pay", "request"))
+        .hasMessageContaining("verb and the path");
+    assertThatThrownBy(
+            () -> IdempotencyFilter.builder(ledger, "a/b", HttpCallerResolver.singleCaller()))
+        .hasMessageContaining("a service's name");
+  }
+
+  private IdempotencyFilter.Builder filter(Consumer<PostgresLedger.Builder> settings) {
+    PostgresLedger.Builder builder = PostgresLedger.builder(database.url()).transactions(pool);
+    settings.accept(builder);
+    ledger = builder.start();
+    opened.push(ledger);
+    return IdempotencyFilter.builder(ledger, service, HttpCallerResolver.singleCaller());
+  }
+
+  @SuppressWarnings("serial")
+  private int serve(Container container, Filter filter, SameServletTest.Script script) {
+    HttpServlet servlet =
+        new HttpServlet() {
+          @Override
+          protected void service(HttpServletRequest request, HttpServletResponse response) {
+            runs.incrementAndGet();
+            Unchecked.run(() -> script.run(request, response));
+          }
+        };
+    Container.Running server = container.serve(servlet, filter);
+    opened.push(server);
+    return server.port();
+  }
+}
