@@ -126,6 +126,7 @@ public final class ControllerProtector
       return views.adapter.handle(exchange.request(), exchange.response(), handler);
     }
     HttpServletRequest keyed = exchange.request();
+    keyed.setAttribute(Rendering.HANDLER, handler);
     HttpServletResponse held = views.withErrorPages(keyed, exchange.response());
     if (WebAsyncUtils.getAsyncManager(request).hasConcurrentResult()) {
       run(exchange, () -> views.render(views.adapter.handle(keyed, held, handler), keyed, held));

@@ -36,6 +36,11 @@ import org.springframework.web.util.ServletRequestPathUtils;
  * client gets.
  */
 final class Rendering {
+  /**
+   * The request's handler, with its controller. Spring's own attribute has only the bean's name.
+   */
+  static final String HANDLER = Rendering.class.getName() + ".handler";
+
   final RequestMappingHandlerAdapter adapter;
 
   private final ApplicationContext context;
@@ -100,7 +105,7 @@ final class Rendering {
       Throwable thrown, boolean denied, HttpServletRequest request, HttpServletResponse held) {
     Exception failure = thrown instanceof Exception plain ? plain : new ServletException(thrown);
     HttpServletResponse response = withErrorPages(request, held);
-    Object handler = request.getAttribute(HandlerMapping.BEST_MATCHING_HANDLER_ATTRIBUTE);
+    Object handler = request.getAttribute(HANDLER);
     request.removeAttribute(HandlerMapping.PRODUCIBLE_MEDIA_TYPES_ATTRIBUTE);
     request.setAttribute(DispatcherServlet.EXCEPTION_ATTRIBUTE, failure);
     try {
