@@ -24,8 +24,10 @@ import jakarta.servlet.DispatcherType;
 import jakarta.servlet.Filter;
 import jakarta.servlet.http.HttpServlet;
 import jakarta.servlet.http.HttpServletRequest;
+import jakarta.servlet.http.HttpServletRequestWrapper;
 import jakarta.servlet.http.HttpServletResponse;
 import java.io.IOException;
+import java.security.Principal;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -297,6 +299,35 @@ class FilterTest {
                 .status())
         .isEqualTo(500);
     assertThat(runs).hasValue(0);
+  }
+
+  @Test
+  void manualsFilterNeedsAKeyAndAnAuthenticatedUser() throws Exception {
+    var unused = filter(it -> {});
+    Filter signIn =
+        (request, response, chain) ->
+            chain.doFilter(
+                new HttpServletRequestWrapper((HttpServletRequest) request) {
+                  @Override
+                  public Principal getUserPrincipal() {
+                    return getHeader("X-Caller") == null ? null : () -> getHeader("X-Caller");
+                  }
+                },
+                response);
+    Container.Running server =
+        Container.TOMCAT.start(
+            "",
+            context -> {
+              Container.mount(context, new Till(pool), signIn);
+              ManualExample.protect(context, ledger);
+            });
+    opened.push(server);
+    Ask ask = new Ask(server.port(), "/payouts/1");
+
+    assertThat(ask.status(429).send().verdict()).isEqualTo("429");
+    assertThat(ask.status(201).send().verdict()).isEqualTo("201");
+    assertThat(ask.header("X-Caller", null).send().verdict()).isEqualTo("401 CALLER_UNKNOWN");
+    assertThat(ask.key(null).send().verdict()).isEqualTo("400 KEY_MISSING");
   }
 
   @Test

@@ -18,6 +18,8 @@ import java.io.UncheckedIOException;
 import java.net.Socket;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.sql.Connection;
+import java.sql.PreparedStatement;
 import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
@@ -181,9 +183,13 @@ class ProxyTest {
     database.execute(Till.TABLE);
     upstream.script =
         call -> {
-          database.execute(
-              "WITH sold AS (INSERT INTO sale VALUES ('a') RETURNING id) SELECT opledger.complete_http(?, 201, '{\"Location\": \"/sales/a\"}', '{}') INTO TEMP done FROM sold",
-              call.headers().get("opledger-attempt"));
+          try (Connection connection = database.connect();
+              PreparedStatement sell =
+                  connection.prepareStatement(
+                      "INSERT INTO sale VALUES ('a'); SELECT opledger.complete_http(?, 201, '{\"Location\": \"/sales/a\"}', '{}')")) {
+            sell.setString(1, call.headers().get("opledger-attempt"));
+            sell.execute();
+          }
           call.socket().close();
         };
     Got answer = ask("/tx").send();
@@ -239,7 +245,7 @@ class ProxyTest {
     Ask ask =
         ask("/pay")
             .header("X-Forwarded-For", "203.0.113.7")
-            .header("Connection", "x-hop")
+            .header("Connection", "x-hop, upgrade")
             .header("X-Hop", 1)
             .header("Upgrade", "h2c")
             .header("X-Envoy-Retry-On", "5xx")

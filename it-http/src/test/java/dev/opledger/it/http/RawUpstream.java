@@ -48,6 +48,7 @@ final class RawUpstream implements AutoCloseable {
   volatile Script script = CREATED;
 
   private final ServerSocket listener;
+  private final Thread acceptor;
   private final Set<Socket> sockets = ConcurrentHashMap.newKeySet();
 
   RawUpstream(int port) {
@@ -56,14 +57,15 @@ final class RawUpstream implements AutoCloseable {
 
   RawUpstream(ServerSocket listener) {
     this.listener = listener;
-    inBackground(
-        () -> {
-          while (true) {
-            Socket socket = listener.accept();
-            sockets.add(socket);
-            inBackground(() -> serve(socket));
-          }
-        });
+    this.acceptor =
+        inBackground(
+            () -> {
+              while (true) {
+                Socket socket = listener.accept();
+                sockets.add(socket);
+                inBackground(() -> serve(socket));
+              }
+            });
   }
 
   int port() {
@@ -100,7 +102,7 @@ final class RawUpstream implements AutoCloseable {
     void run() throws Exception;
   }
 
-  private static void inBackground(Task task) {
+  private static Thread inBackground(Task task) {
     Thread thread =
         new Thread(
             () -> {
@@ -112,11 +114,14 @@ final class RawUpstream implements AutoCloseable {
             });
     thread.setDaemon(true);
     thread.start();
+    return thread;
   }
 
   @Override
   public void close() throws IOException {
     listener.close();
+    // The port is free only once the thread has left its accept.
+    Unchecked.run(acceptor::join);
     for (Socket socket : sockets) {
       socket.close();
     }

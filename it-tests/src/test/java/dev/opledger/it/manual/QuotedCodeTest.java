@@ -18,6 +18,7 @@ class QuotedCodeTest {
   void everyJavaBlockIsQuotedFromTheExamplesOrTheAdoptionProject() throws IOException {
     List<Path> files = new ArrayList<>(filesUnder("it-tests/adoption/src"));
     files.addAll(filesUnder("it-tests/src/test/java/dev/opledger/it/manual"));
+    files.addAll(filesUnder("it-http/src/test/java"));
     files.addAll(filesUnder("ledger-spring/src/test/java"));
     files.addAll(filesUnder("examples/spring-shop/src"));
     files.addAll(filesUnder("ledger-testkit/src/test/java"));

@@ -1,6 +1,5 @@
 package dev.opledger.server.http;
 
-import com.google.common.base.Throwables;
 import dev.opledger.http.internal.wire.HeaderMap;
 import dev.opledger.http.internal.wire.RequestHead;
 import dev.opledger.server.startup.OutOfMemory;
@@ -8,12 +7,9 @@ import java.io.IOException;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
-import javax.net.ssl.SSLHandshakeException;
 import org.eclipse.jetty.client.Request;
 import org.eclipse.jetty.client.Result;
-import org.eclipse.jetty.client.transport.internal.HttpConnectionOverHTTP;
 import org.eclipse.jetty.io.Content;
-import org.eclipse.jetty.io.ssl.SslConnection;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -95,7 +91,8 @@ final class Sending {
             .getScheduler()
             .schedule(
                 () -> {
-                  if (withhold("no connection to the upstream came in time")) {
+                  if (withhold("no connection to the upstream came in time")
+                      || Handshakes.isUnfinished(request)) {
                     var unused = request.abort(new TimeoutException());
                   }
                 },
@@ -109,7 +106,6 @@ final class Sending {
               if (!upstream.tryUse(begun.getConnection()) || !tryLeave(begun)) {
                 var unused = begun.abort(new IOException("it is not to leave on this connection"));
               }
-              timer.cancel();
             })
         .onResponseContentSource(
             (response, content) -> {
@@ -157,7 +153,7 @@ final class Sending {
     allow(null);
     if (move(Phase.LEFT, Phase.ANSWERED)) {
       upstream.onFailure.run();
-      boolean noTls = failedHandshake(result);
+      boolean noTls = Handshakes.keptRequestBack(result);
       listener.onNoResponse(
           !noTls, (noTls ? "TLS with the upstream failed" : "the upstream gave no answer") + cause);
     } else if (result.getRequest().getConnection() != null && mayTryAgain()) {
@@ -169,30 +165,6 @@ final class Sending {
 
   private synchronized boolean mayTryAgain() {
     return phase == Phase.WAITING && System.nanoTime() - startNanos < MAX_WAIT.toNanos();
-  }
-
-  /** Jetty begins a request before the handshake, but none of it can be read without one. */
-  private static boolean failedHandshake(Result result) {
-    if (!(((HttpConnectionOverHTTP) result.getRequest().getConnection()).getEndPoint()
-        instanceof SslConnection.SslEndPoint secure)) {
-      return false;
-    }
-    // First, so that a handshake that has not ended never will.
-    secure.getSslConnection().getEndPoint().close();
-    // With TLS 1.3 the upstream refuses a client's certificate after the client has finished.
-    return secure
-            .getSslConnection()
-            .getSSLEngine()
-            .getSession()
-            .getCipherSuite()
-            .equals("SSL_NULL_WITH_NULL_NULL")
-        || (result.getResponse().getStatus() == 0
-            && Throwables.getCausalChain(result.getFailure()).stream()
-                .anyMatch(
-                    cause ->
-                        cause instanceof SSLHandshakeException
-                            && String.valueOf(cause.getMessage())
-                                .contains("Received fatal alert")));
   }
 
   /** A failure on one connection must leave the body for the next. */

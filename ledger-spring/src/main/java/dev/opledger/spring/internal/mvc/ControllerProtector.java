@@ -169,15 +169,21 @@ public final class ControllerProtector
       AnnotatedMethod method,
       Throwable thrown,
       HttpServletRequest request,
-      HttpServletResponse response) {
+      HttpServletResponse response)
+      throws IOException {
     Throwable own = thrown instanceof Checked ? requireNonNull(thrown.getCause()) : thrown;
+    if (transactions.afterFailure(own, () -> rendering.get().answer(own, request, response))) {
+      return true;
+    }
     // Spring Security's filter would answer a denial, but only a released attempt's gets that far.
     boolean denied =
         method.settings().value() == Effect.EXTERNAL
             && SignedIn.HAS_SECURITY
             && MethodSecurity.isDenial(own);
-    return transactions.afterFailure(
-        own, () -> rendering.get().answer(own, denied, request, response));
+    if (denied) {
+      rendering.get().withErrorPages(request, response).sendError(HttpServletResponse.SC_FORBIDDEN);
+    }
+    return denied;
   }
 
   /** Carries a controller's checked exception through the filter. */

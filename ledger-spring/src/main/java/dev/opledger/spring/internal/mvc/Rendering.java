@@ -101,8 +101,7 @@ final class Rendering {
   }
 
   /** Writes what the application makes of an exception. False if it makes nothing of it. */
-  boolean answer(
-      Throwable thrown, boolean denied, HttpServletRequest request, HttpServletResponse held) {
+  boolean answer(Throwable thrown, HttpServletRequest request, HttpServletResponse held) {
     Exception failure = thrown instanceof Exception plain ? plain : new ServletException(thrown);
     HttpServletResponse response = withErrorPages(request, held);
     Object handler = request.getAttribute(HANDLER);
@@ -116,11 +115,12 @@ final class Rendering {
           return true;
         }
       }
-      if (denied) {
-        response.sendError(HttpServletResponse.SC_FORBIDDEN);
-      }
-      return denied;
+      return false;
     } catch (Exception e) {
+      if (e.equals(failure)) {
+        // Spring Security's resolver throws a denial on, for its filter.
+        return false;
+      }
       throw new IllegalStateException("the answer to an exception could not be written", e);
     }
   }
