@@ -81,7 +81,7 @@ public final class IdempotencyFilter implements Filter {
    * @return nothing if the request has been refused, and the response says why
    */
   public Optional<Exchange> open(HttpServletRequest request, HttpServletResponse response)
-      throws IOException, ServletException {
+      throws IOException {
     return door.open(request, response);
   }
 

@@ -19,6 +19,14 @@ import dev.opledger.http.IdempotencyFilter;
 import dev.opledger.jdbc.LedgerMetrics;
 import dev.opledger.jdbc.PostgresLedger;
 import io.micrometer.core.instrument.simple.SimpleMeterRegistry;
+import io.opentelemetry.api.GlobalOpenTelemetry;
+import io.opentelemetry.api.trace.Span;
+import io.opentelemetry.sdk.OpenTelemetrySdk;
+import io.opentelemetry.sdk.common.CompletableResultCode;
+import io.opentelemetry.sdk.trace.SdkTracerProvider;
+import io.opentelemetry.sdk.trace.data.SpanData;
+import io.opentelemetry.sdk.trace.export.SimpleSpanProcessor;
+import io.opentelemetry.sdk.trace.export.SpanExporter;
 import jakarta.servlet.AsyncContext;
 import jakarta.servlet.DispatcherType;
 import jakarta.servlet.Filter;
@@ -30,12 +38,14 @@ import java.io.IOException;
 import java.security.Principal;
 import java.time.Duration;
 import java.util.ArrayDeque;
+import java.util.Collection;
 import java.util.Deque;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
@@ -299,6 +309,69 @@ class FilterTest {
                 .status())
         .isEqualTo(500);
     assertThat(runs).hasValue(0);
+  }
+
+  @Test
+  void earlierFilterThatTriesAgainDoesNotRunTheHandlerAgain() {
+    Filter filter = filter(it -> {}).build();
+    Filter twice =
+        (request, response, chain) -> {
+          filter.doFilter(request, response, chain);
+          filter.doFilter(request, response, chain);
+        };
+    Ask ask = new Ask(serve(Container.JETTY, twice, (request, response) -> {}), "/pay").body("");
+
+    assertThat(ask.send().verdict()).isEqualTo("200 replayed");
+    assertThat(runs).hasValue(1);
+  }
+
+  @Test
+  void spanSurroundsTheHandlerAndHasNoPath() {
+    List<SpanData> spans = new CopyOnWriteArrayList<>();
+    SpanExporter collector =
+        new SpanExporter() {
+          @Override
+          public CompletableResultCode export(Collection<SpanData> ended) {
+            spans.addAll(ended);
+            return CompletableResultCode.ofSuccess();
+          }
+
+          @Override
+          public CompletableResultCode flush() {
+            return CompletableResultCode.ofSuccess();
+          }
+
+          @Override
+          public CompletableResultCode shutdown() {
+            return CompletableResultCode.ofSuccess();
+          }
+        };
+    GlobalOpenTelemetry.resetForTest();
+    opened.push(GlobalOpenTelemetry::resetForTest);
+    OpenTelemetrySdk.builder()
+        .setTracerProvider(
+            SdkTracerProvider.builder()
+                .addSpanProcessor(SimpleSpanProcessor.create(collector))
+                .build())
+        .buildAndRegisterGlobal();
+    int port =
+        serve(
+            Container.JETTY,
+            filter(it -> {}).build(),
+            (request, response) ->
+                response.getWriter().print(Span.current().getSpanContext().getSpanId()));
+
+    Got answer = new Ask(port, "/customers/eve").send();
+
+    assertThat(spans)
+        .singleElement()
+        .satisfies(
+            span -> {
+              assertThat(span.getSpanId()).isEqualTo(answer.body());
+              assertThat(span.getName()).isEqualTo(service + "/http");
+              assertThat(span.getAttributes().asMap().values())
+                  .containsExactlyInAnyOrder("POST", 200L, "executed", answer.id());
+            });
   }
 
   @Test

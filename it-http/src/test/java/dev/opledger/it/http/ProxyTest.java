@@ -12,8 +12,11 @@ import dev.opledger.fixtures.ServerProcess;
 import dev.opledger.fixtures.Slow;
 import dev.opledger.fixtures.TestDatabase;
 import dev.opledger.fixtures.Waiting;
+import dev.opledger.server.Main;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.io.PrintWriter;
+import java.io.StringWriter;
 import java.io.UncheckedIOException;
 import java.net.Socket;
 import java.nio.file.Files;
@@ -438,6 +441,44 @@ class ProxyTest {
       assertThat(ask.send().status()).isEqualTo(404);
       assertThat(upstream.callsOf(ask)).isEmpty();
     }
+  }
+
+  @Test
+  void opsShowsAndSettlesAnHttpOperation() {
+    upstream.script = call -> call.answer(500, "", call.body());
+    Ask ask = ask("/cards/7");
+    String id = ask.send().id();
+    String etag =
+        JsonParser.parseString(ops("get", id, "--json"))
+            .getAsJsonObject()
+            .get("etag")
+            .getAsString();
+
+    assertThat(ops("list", "--method", "shop/http", "--key", ask.id)).contains(id, "POST /cards/7");
+    ops(
+        "resolve",
+        id,
+        "--etag",
+        etag,
+        "--finding",
+        "applied",
+        "--evidence",
+        "seen",
+        "--http-status",
+        "201",
+        "--response",
+        "{\"card\": 7}");
+    assertThat(ask.send().verdict()).isEqualTo("201 replayed");
+    assertThat(ops("get", id)).contains("HTTP 201", "\"card\"");
+  }
+
+  private static String ops(String... words) {
+    String[] line =
+        Stream.concat(Stream.of("ops", "--admin=127.0.0.1:" + proxy.adminPort()), Stream.of(words))
+            .toArray(String[]::new);
+    StringWriter out = new StringWriter();
+    assertThat(Main.commandLine(line).setOut(new PrintWriter(out, true)).execute(line)).isZero();
+    return out.toString();
   }
 
   @Test

@@ -315,7 +315,23 @@ class SameServletTest {
                     .body("multipart/form-data; boundary=b", PARTS.formatted("x".repeat(50_000))),
             (request, response) -> say(response, "read " + request.getParts().size()));
 
-    assertThat(ask.send().status()).isGreaterThanOrEqualTo(400);
+    assertThat(ask.send().status()).isBetween(400, 413);
+  }
+
+  @ParameterizedTest
+  @EnumSource(Container.class)
+  void parametersThatCannotBeReadAreRefusedAndNotUnknown(Container container) {
+    Script reading = (request, response) -> say(response, request.getParameter("a"));
+    for (UnaryOperator<Ask> malformed :
+        List.<UnaryOperator<Ask>>of(it -> it.body(FORM, "a=%zz"), it -> it.target("/s?a=%zz"))) {
+      Ask ask = ask(container, true, malformed, reading);
+
+      int expected = ask(container, false, malformed, reading).send().status();
+
+      assertThat(expected).isLessThan(500);
+      assertThat(ask.send().verdict()).isEqualTo(String.valueOf(expected));
+      assertThat(ask.send().verdict()).isEqualTo(expected + " replayed");
+    }
   }
 
   @ParameterizedTest

@@ -55,12 +55,12 @@ final class ProxyHandler extends Handler.Abstract {
     if (accessLog) {
       logAtEnd(client);
     }
-    if (HttpReconciler.isReachedBy(client.head)) {
-      client.send(Problems.of(404, "Only the proxy may call this path."));
-    } else if (request.getMethod().equalsIgnoreCase("CONNECT")
+    if (request.getMethod().equalsIgnoreCase("CONNECT")
         || request.getHeaders().contains("Upgrade", "websocket")) {
       client.send(
           Problems.of(501, "The proxy carries no WebSocket or tunnel. Route these past it."));
+    } else if (HttpReconciler.isReachedBy(client.head)) {
+      client.send(Problems.of(404, "Only the proxy may call this path."));
     } else {
       admit(client);
     }

@@ -89,12 +89,17 @@ public final class KeyedRequest {
             "The request was not run: its body is over the limit of " + limitBytes + " bytes."));
   }
 
+  /** The refusal of a request that cannot be read. */
+  public RefusedException malformed(String why) {
+    return refuse(Problems.of(400, "The request was not run: " + why + "."));
+  }
+
   /** Returns false if the request turns out to have no key, and passes through. */
   public boolean read(Reader reader) throws RefusedException {
     try {
       summary = reader.read();
     } catch (OverLimitException e) {
-      throw refuse(Problems.of(400, "The request was not run: " + e.getMessage() + "."));
+      throw malformed(String.valueOf(e.getMessage()));
     }
     if (from != null) {
       return true;

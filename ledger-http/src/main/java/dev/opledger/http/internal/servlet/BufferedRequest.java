@@ -8,19 +8,24 @@ import static java.util.Objects.requireNonNullElse;
 import dev.opledger.http.internal.digest.Forms;
 import dev.opledger.http.internal.wire.RequestHead;
 import jakarta.servlet.ReadListener;
+import jakarta.servlet.ServletException;
 import jakarta.servlet.ServletInputStream;
 import jakarta.servlet.http.HttpServletRequest;
+import jakarta.servlet.http.Part;
 import java.io.BufferedReader;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.UnsupportedEncodingException;
 import java.nio.charset.Charset;
+import java.util.Collection;
 import java.util.Collections;
 import java.util.Enumeration;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -35,6 +40,7 @@ class BufferedRequest extends HeadRequest {
   private @Nullable Body stream;
   private @Nullable BufferedReader reader;
   private @Nullable Map<String, List<String>> form;
+  private volatile @Nullable Exception malformed;
 
   /** {@code body} is null if the container has it, as parameters or parts. */
   BufferedRequest(HttpServletRequest request, RequestHead head, byte @Nullable [] body) {
@@ -84,15 +90,17 @@ class BufferedRequest extends HeadRequest {
   /** The container has those of the query, which a dispatch can change. */
   @Override
   public Map<String, String[]> getParameterMap() {
-    Map<String, String[]> all = new LinkedHashMap<>(super.getParameterMap());
-    form().keySet().forEach(name -> all.put(name, requireNonNull(getParameterValues(name))));
+    Map<String, String[]> all = new LinkedHashMap<>(parse(super::getParameterMap));
+    parse(this::form)
+        .keySet()
+        .forEach(name -> all.put(name, requireNonNull(getParameterValues(name))));
     return Collections.unmodifiableMap(all);
   }
 
   @Override
   public String @Nullable [] getParameterValues(String name) {
-    String[] inQuery = super.getParameterValues(name);
-    List<String> inForm = form().getOrDefault(name, List.of());
+    String[] inQuery = parse(() -> super.getParameterValues(name));
+    List<String> inForm = parse(this::form).getOrDefault(name, List.of());
     return inForm.isEmpty()
         ? inQuery
         : Stream.concat(Stream.of(requireNonNullElse(inQuery, new String[0])), inForm.stream())
@@ -110,14 +118,48 @@ class BufferedRequest extends HeadRequest {
     return Collections.enumeration(getParameterMap().keySet());
   }
 
+  @Override
+  public Collection<Part> getParts() throws IOException, ServletException {
+    try {
+      return super.getParts();
+    } catch (IOException | ServletException | RuntimeException e) {
+      malformed = e;
+      throw e;
+    }
+  }
+
+  @Override
+  public @Nullable Part getPart(String name) throws IOException, ServletException {
+    var unused = getParts();
+    return super.getPart(name);
+  }
+
+  /**
+   * Whether an exception comes from parameters or parts that the request has in no readable form.
+   */
+  boolean isMalformedBy(Throwable thrown) {
+    // Causes can form a cycle.
+    return Stream.iterate(thrown, Objects::nonNull, Throwable::getCause)
+        .limit(16)
+        .anyMatch(cause -> cause.equals(malformed));
+  }
+
+  private <T extends @Nullable Object> T parse(Supplier<T> parameters) {
+    try {
+      return parameters.get();
+    } catch (RuntimeException e) {
+      malformed = e;
+      throw e;
+    }
+  }
+
   private Map<String, List<String>> form() {
     if (form == null) {
-      form = Map.of();
       boolean parsed = head.verb().equals("POST") || (isOnJetty(this) && head.verb().equals("PUT"));
-      if (body != null && stream == null && parsed && head.isForm()) {
-        Charset charset = formCharset(this);
-        form = Forms.parse(new String(body, charset), charset);
-      }
+      form =
+          body != null && stream == null && parsed && head.isForm()
+              ? Forms.parse(new String(body, formCharset(this)), formCharset(this))
+              : Map.of();
     }
     return form;
   }

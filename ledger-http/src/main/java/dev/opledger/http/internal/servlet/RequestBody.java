@@ -34,36 +34,30 @@ import org.jspecify.annotations.Nullable;
 @SuppressWarnings("ArrayRecordComponent") // Bodies are megabytes; copying them would be felt.
 record RequestBody(byte @Nullable [] unread, KeyedRequest.Reader summary) {
   static RequestBody read(HttpServletRequest request, KeyedRequest keyed, int limitBytes)
-      throws IOException, ServletException, RefusedException {
+      throws IOException, RefusedException {
     RequestHead head = keyed.head();
     long declared = request.getContentLengthLong();
-    Exception noParts = null;
+    boolean noParts = false;
     if (head.mediaType().equals("multipart/form-data")) {
       // Only the container knows the servlet's limits on parts, and where they are to be kept.
       try {
         MultipartDigest parts = digest(request.getParts());
         return new RequestBody(null, () -> RequestSummary.of(head, parts));
-      } catch (ServletException | RuntimeException e) {
-        noParts = e;
+      } catch (IOException | ServletException | RuntimeException e) {
+        // With no setting for parts it has read nothing, and the handler may parse them itself.
+        noParts = true;
       }
     }
     if (declared > limitBytes) {
       throw keyed.tooLarge(limitBytes);
     }
-    byte[] body = readAtMost(request, limitBytes + 1);
+    byte[] body =
+        noParts ? unreadParts(request, keyed, limitBytes + 1) : readAtMost(request, limitBytes + 1);
     if (body.length > limitBytes) {
       throw keyed.tooLarge(limitBytes);
     }
     JsonFields fields = keyed.route().fields();
-    if (noParts != null
-        && (declared < 0 ? body.length == 0 || body[0] != '-' : body.length < declared)) {
-      // It began to read them and gave up. Had the servlet no setting for parts, it would have read
-      // none.
-      if (noParts instanceof RuntimeException refusal) {
-        throw refusal;
-      }
-      throw (ServletException) noParts;
-    } else if (body.length == 0 && declared != 0 && head.isForm()) {
+    if (body.length == 0 && declared != 0 && head.isForm()) {
       byte[] form = parsedForm(request, head);
       return new RequestBody(null, () -> RequestSummary.of(head, form, fields));
     } else if (body.length == 0 && declared > 0) {
@@ -76,6 +70,21 @@ record RequestBody(byte @Nullable [] unread, KeyedRequest.Reader summary) {
   /** What the request holds in this process's memory. */
   int bytes() {
     return unread == null ? 0 : unread.length;
+  }
+
+  /** Refuses the request if the container began to read its parts, and gave up. */
+  private static byte[] unreadParts(HttpServletRequest request, KeyedRequest keyed, int most)
+      throws RefusedException {
+    long declared = request.getContentLengthLong();
+    try {
+      byte[] body = readAtMost(request, most);
+      if (declared < 0 ? body.length > 0 && body[0] == '-' : body.length >= declared) {
+        return body;
+      }
+    } catch (IOException | IllegalStateException closedByTheContainer) {
+      // The same as a body whose start is missing.
+    }
+    throw keyed.malformed("its parts are malformed, or over the servlet's limits");
   }
 
   private static byte[] readAtMost(HttpServletRequest request, int most) throws IOException {

@@ -51,7 +51,7 @@ public final class ServletDoor {
 
   /** Returns nothing if it has answered the request. */
   public Optional<Exchange> open(HttpServletRequest request, HttpServletResponse response)
-      throws IOException, ServletException {
+      throws IOException {
     DispatcherType dispatch = request.getDispatcherType();
     Object earlier = request.getAttribute(ATTRIBUTE);
     if (earlier instanceof ServletExchange keyed
@@ -66,7 +66,7 @@ public final class ServletDoor {
       return passing(request, response);
     }
     Route route = routeOf(request);
-    if (earlier instanceof ServletExchange keyed) {
+    if (earlier instanceof ServletExchange keyed && keyed.isRunning()) {
       if (route.policy().effect() == Effect.TRANSACTIONAL
           && keyed.effect() != Effect.TRANSACTIONAL) {
         throw new IllegalStateException(

@@ -154,7 +154,13 @@ final class ServletExchange implements Exchange, Submission.Handler {
     Reply mapped = null;
     held.startOver();
     try {
-      mapped = door.exceptions.answer(thrown, request, response) ? held.toReply() : null;
+      if (door.exceptions.answer(thrown, request, response)) {
+        mapped = held.toReply();
+      } else if (request.isMalformedBy(thrown)) {
+        // As the container would. Otherwise any client could make unknowns.
+        held.sendError(HttpServletResponse.SC_BAD_REQUEST);
+        mapped = held.toReply();
+      }
     } catch (Exception | Error e) {
       Threads.passOnLackOfMemory(e);
       log.error("The exception mapper threw for operation={}", operationId(), Text.redacted(e));
@@ -186,6 +192,11 @@ final class ServletExchange implements Exchange, Submission.Handler {
   synchronized boolean expectDispatch() {
     phase = phase == Phase.ANSWERED ? phase : Phase.AWAITING_DISPATCH;
     return phase != Phase.ANSWERED;
+  }
+
+  /** Whether whatever the request reaches now is part of its attempt. */
+  synchronized boolean isRunning() {
+    return attempt != null && phase != Phase.ANSWERED;
   }
 
   synchronized boolean awaitsDispatchTo(ServletDoor entered) {
@@ -296,7 +307,10 @@ final class ServletExchange implements Exchange, Submission.Handler {
       requireNonNull(attempt)
           .end(Ending.of(Ending.Kind.FAILURE, "its dispatch went round the ledger"));
     }
-    move(Phase.SUSPENDED, Phase.ANSWERED);
+    if (move(Phase.SUSPENDED, Phase.ANSWERED)) {
+      // Nobody gets it, but this ends its span.
+      Timers.then(requireNonNull(call).answer(), keyed::replyTo);
+    }
     Timers.whenDone(requireNonNull(call).answer(), requireNonNull(async)::tellCompleted);
   }
 
