@@ -83,6 +83,7 @@ final class Till extends HttpServlet {
     response.setHeader("Location", "/orders/" + runs(id));
     response.addHeader("X-Own", "a");
     response.addHeader("X-Own", "b");
+    response.addHeader("Set-Cookie", "plain=s3cret");
     response.addCookie(new Cookie("session", "s3cret"));
     Unchecked.run(() -> answer(act, headers, body, response));
   }
