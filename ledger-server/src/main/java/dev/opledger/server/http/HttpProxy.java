@@ -6,28 +6,22 @@ import dev.opledger.grpc.internal.ExecutableApi;
 import dev.opledger.http.internal.call.HttpService;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.options.InstanceOptions;
+import dev.opledger.server.proxy.ProxyApplication;
 import dev.opledger.server.proxy.ProxySettings;
-import dev.opledger.server.runtime.Application;
 import dev.opledger.server.runtime.Health;
 import dev.opledger.server.runtime.ServicePort;
-import dev.opledger.server.startup.HostPort;
 import dev.opledger.server.startup.Resources;
-import io.micrometer.core.instrument.Gauge;
-import io.micrometer.core.instrument.MeterRegistry;
 import java.util.function.Function;
 
 /** What {@code serve --upstream http://...} serves: a ledger in front of one HTTP service. */
-public final class HttpProxy implements Application {
-  private final ProxySettings settings;
-  private final boolean embeddedDatabase;
+public final class HttpProxy extends ProxyApplication {
   private final HttpRoutes routes;
   private final UpstreamWatch watch;
   private final HttpUpstream upstream;
 
   /** Connects to nothing yet. */
   public HttpProxy(ProxySettings settings, boolean embeddedDatabase) {
-    this.settings = settings;
-    this.embeddedDatabase = embeddedDatabase;
+    super(settings, embeddedDatabase);
     this.routes = new HttpRoutes(settings.policy());
     this.watch = new UpstreamWatch(settings);
     this.upstream = new HttpUpstream(settings, watch::lookSoon);
@@ -55,15 +49,5 @@ public final class HttpProxy implements Application {
   @Override
   public boolean isHealthy() {
     return watch.isUp();
-  }
-
-  @Override
-  public void addMetrics(MeterRegistry registry) {
-    Gauge.builder("opledger.upstream.healthy", () -> isHealthy() ? 1 : 0).register(registry);
-  }
-
-  @Override
-  public String greeting(HostPort service, HostPort admin) {
-    return settings.greeting(isHealthy(), embeddedDatabase);
   }
 }

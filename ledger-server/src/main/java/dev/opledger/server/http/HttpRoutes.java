@@ -9,7 +9,6 @@ import dev.opledger.server.policy.Policy;
 import dev.opledger.server.policy.PolicyReview;
 import java.util.List;
 import java.util.Set;
-import java.util.function.Predicate;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -27,10 +26,7 @@ final class HttpRoutes {
   void followPolicy() {
     policy.follow(
         next -> {
-          List<String> warned = PolicyReview.doubtfulCodes(policy);
-          PolicyReview.doubtfulCodes(next).stream()
-              .filter(Predicate.not(warned::contains))
-              .forEach(log::warn);
+          PolicyReview.newDoubtfulCodes(policy, next).forEach(log::warn);
           policy = next;
         });
   }

@@ -47,6 +47,13 @@ public final class PolicyReview {
     return lines;
   }
 
+  /** Those of a changed policy that the one before it did not have. */
+  public static List<String> newDoubtfulCodes(Policy before, Policy next) {
+    List<String> lines = doubtfulCodes(next);
+    lines.removeAll(doubtfulCodes(before));
+    return lines;
+  }
+
   /** Fields that a rule names and its methods do not have. */
   public List<String> errors() {
     List<String> lines = new ArrayList<>();

@@ -6,12 +6,9 @@ import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.runtime.GrpcApplication;
 import dev.opledger.server.runtime.PortLimits;
 import dev.opledger.server.startup.Daemons;
-import dev.opledger.server.startup.HostPort;
 import dev.opledger.server.startup.Resources;
 import io.grpc.Channel;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
-import io.micrometer.core.instrument.Gauge;
-import io.micrometer.core.instrument.MeterRegistry;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ExecutorService;
@@ -22,22 +19,19 @@ import java.util.concurrent.TimeUnit;
  * What {@code serve --upstream} serves: a ledger in front of one upstream, whose reflection is
  * passed through. Thread-safe once mounted.
  */
-public final class Proxy implements GrpcApplication, AutoCloseable {
+public final class Proxy extends ProxyApplication implements GrpcApplication, AutoCloseable {
   private static final int THREADS = Math.max(4, Runtime.getRuntime().availableProcessors());
 
   // Apart from the port's, so that a wait for a token's key never holds up an answer.
   private final ExecutorService answerThreads =
       Executors.newFixedThreadPool(THREADS, Daemons.named("answer"));
 
-  private final ProxySettings settings;
   private final UpstreamMethods methods;
   private final Upstream upstream;
-  private final boolean embeddedDatabase;
 
   /** Connects to nothing yet. Throws {@code StartupException} for a file that cannot be used. */
   public Proxy(ProxySettings settings, boolean embeddedDatabase) {
-    this.embeddedDatabase = embeddedDatabase;
-    this.settings = settings;
+    super(settings, embeddedDatabase);
     this.methods = new UpstreamMethods(settings);
     this.upstream = new Upstream(settings, methods, answerThreads);
   }
@@ -82,11 +76,6 @@ public final class Proxy implements GrpcApplication, AutoCloseable {
   }
 
   @Override
-  public void addMetrics(MeterRegistry registry) {
-    Gauge.builder("opledger.upstream.healthy", () -> isHealthy() ? 1 : 0).register(registry);
-  }
-
-  @Override
   public Set<String> forwardedServices() {
     return Set.copyOf(methods.services());
   }
@@ -99,11 +88,6 @@ public final class Proxy implements GrpcApplication, AutoCloseable {
   @Override
   public void describeTo(OperationsService.Builder operations) {
     operations.descriptors(method -> Optional.ofNullable(methods.find(method)));
-  }
-
-  @Override
-  public String greeting(HostPort service, HostPort admin) {
-    return settings.greeting(isHealthy(), embeddedDatabase);
   }
 
   /** Leaves the threads to the JVM's exit: the port's last callbacks may still need them. */

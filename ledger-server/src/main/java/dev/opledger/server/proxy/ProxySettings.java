@@ -28,18 +28,6 @@ public record ProxySettings(
     Policy policy,
     Limits limits) {
 
-  /** What the proxy prints at its start. */
-  public String greeting(boolean serving, boolean embeddedDatabase) {
-    String line = "  Upstream  " + upstream + (serving ? "\n" : " (not serving yet)\n");
-    String warning =
-        """
-
-        The embedded database serves this instance only. Before you run a second proxy, give both
-        the same --db, or a retry that reaches the other one runs again.
-        """;
-    return embeddedDatabase ? line + warning : line;
-  }
-
   /** The limits on every call, keyed or not. */
   public record Limits(
       int requestBytes,

@@ -1,7 +1,5 @@
 package dev.opledger.server.proxy;
 
-import static java.util.function.Predicate.not;
-
 import com.google.protobuf.Descriptors.FileDescriptor;
 import com.google.protobuf.Descriptors.MethodDescriptor;
 import com.google.protobuf.Descriptors.ServiceDescriptor;
@@ -75,8 +73,7 @@ final class UpstreamMethods {
 
   private synchronized void adopt(Policy next) {
     requireUsable(next);
-    List<String> warned = PolicyReview.doubtfulCodes(policy);
-    PolicyReview.doubtfulCodes(next).stream().filter(not(warned::contains)).forEach(log::warn);
+    PolicyReview.newDoubtfulCodes(policy, next).forEach(log::warn);
     policy = next;
     logPolicy();
   }
