@@ -1,0 +1,3 @@
+methods:
+  - match: POST /orders
+    effect: transactional
