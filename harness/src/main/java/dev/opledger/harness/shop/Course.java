@@ -24,7 +24,7 @@ enum Course {
   /** Returns a new purchase that is ready for that call. */
   Purchase prepare(SpringShop shop, Customer customer) {
     String key = this + "-" + UUID.randomUUID();
-    Purchase purchase = Purchase.byCard(key, this == DECLINED);
+    Purchase purchase = GrpcProtocol.purchaseByCard(key, this == DECLINED);
     switch (this) {
       case FIRST_CALL -> {}
       case DECLINED -> shop.provider.decline(key);

@@ -49,7 +49,7 @@ final class Customer {
     return new Audit(
         purchase,
         shop.orders(purchase),
-        shop.site.storedReceipts().get(purchase.keyHash()),
+        shop.site.storedReceipts(new GrpcProtocol()).get(purchase.keyHash()),
         shop.provider.charges(purchase.key()),
         shop.operator.seesUnfinished(purchase.key()));
   }

@@ -1,22 +1,8 @@
 package dev.opledger.harness.shop;
 
-import static java.util.Objects.requireNonNull;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
-import com.google.protobuf.ByteString;
-import dev.opledger.fixtures.Exchange;
-import dev.opledger.fixtures.Unchecked;
 import dev.opledger.fixtures.Waiting;
-import io.grpc.Context;
-import io.grpc.Metadata;
-import io.grpc.Server;
-import io.grpc.ServerCall;
-import io.grpc.ServerServiceDefinition;
-import io.grpc.Status;
-import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
-import java.io.IOException;
-import java.net.InetAddress;
-import java.net.InetSocketAddress;
 import java.util.Random;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
@@ -24,68 +10,56 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 
 /**
- * A gRPC relay between a proxy and the shop, with the habits of a service mesh: it delivers some
- * calls twice, some after it has reported them failed, and loses some answers. Thread-safe.
+ * A relay between a proxy and the shop, with the habits of a service mesh: it delivers some calls
+ * twice, some after it has reported them failed, and loses some answers. A subclass speaks the
+ * protocol. Thread-safe.
  */
-final class Mesh implements AutoCloseable {
+abstract class Mesh implements AutoCloseable {
   static final String RATE_LIMITED = "refused by the rate limiter";
-
-  private static final Exchange<ByteString> RESET = failure(Status.UNAVAILABLE);
 
   final Tally mishaps = new Tally();
   private final Random random;
-  private final ServerSlot shop;
-  private final Server server;
   private final AtomicInteger deliveries = new AtomicInteger();
   private volatile boolean limiting;
 
-  Mesh(ServerSlot shop, long seed) throws IOException {
+  Mesh(long seed) {
     random = new Random(seed);
-    this.shop = shop;
-    server =
-        NettyServerBuilder.forAddress(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0))
-            .directExecutor()
-            .addService(
-                ServerServiceDefinition.builder("shop.Shop")
-                    .addMethod(Purchase.PLACE_ORDER, this::accept)
-                    .build())
-            .build()
-            .start();
   }
 
-  int port() {
-    return server.getPort();
-  }
+  abstract int port();
 
-  /** While this is on, three calls in four get RESOURCE_EXHAUSTED. */
-  void limitRate(boolean on) {
+  abstract void refuseNewCalls();
+
+  abstract boolean hasOpenCalls();
+
+  @Override
+  public abstract void close();
+
+  /** While this is on, three calls in four are refused. */
+  final void limitRate(boolean on) {
     limiting = on;
   }
 
   /** Stops taking calls, and waits until the shop has answered every delivery. */
-  void drain() {
-    server.shutdown();
-    Waiting.until(() -> server.isTerminated() && deliveries.get() == 0);
+  final void drain() {
+    refuseNewCalls();
+    Waiting.until(() -> !hasOpenCalls() && deliveries.get() == 0);
   }
 
-  private ServerCall.Listener<ByteString> accept(
-      ServerCall<ByteString, ByteString> call, Metadata headers) {
-    call.request(1);
-    return new ServerCall.Listener<>() {
-      @Override
-      public void onMessage(ByteString request) {
-        var unused =
-            relay(() -> counted(deliver(headers, request))).thenAccept(seen -> answer(call, seen));
-      }
-    };
-  }
-
-  private CompletableFuture<Exchange<ByteString>> relay(
-      Supplier<CompletableFuture<Exchange<ByteString>>> delivery) {
+  /**
+   * Returns the answer for the proxy.
+   *
+   * @param sending sends the call to the shop once
+   * @param reset the answer that says that the shop could not be reached
+   * @param overTheLimit the rate limiter's answer
+   */
+  final <T> CompletableFuture<T> relay(
+      Supplier<CompletableFuture<T>> sending, T reset, T overTheLimit) {
     if (limiting && random.nextInt(4) > 0) {
       mishaps.add(RATE_LIMITED);
-      return CompletableFuture.completedFuture(failure(Status.RESOURCE_EXHAUSTED));
+      return CompletableFuture.completedFuture(overTheLimit);
     }
+    Supplier<CompletableFuture<T>> delivery = () -> counted(sending.get());
     return switch (random.nextInt(25)) {
       case 0, 1 -> {
         mishaps.add("delivered twice at once");
@@ -101,11 +75,11 @@ final class Mesh implements AutoCloseable {
             CompletableFuture.delayedExecutor(random.nextInt(30), MILLISECONDS, Runnable::run);
         var unused =
             counted(CompletableFuture.runAsync(() -> {}, later).thenCompose(now -> delivery.get()));
-        yield CompletableFuture.completedFuture(RESET);
+        yield CompletableFuture.completedFuture(reset);
       }
       case 5 -> {
         mishaps.add("answer lost");
-        yield delivery.get().thenApply(dropped -> RESET);
+        yield delivery.get().thenApply(dropped -> reset);
       }
       default -> delivery.get();
     };
@@ -114,32 +88,5 @@ final class Mesh implements AutoCloseable {
   private <T> CompletableFuture<T> counted(CompletableFuture<T> delivery) {
     deliveries.incrementAndGet();
     return delivery.whenComplete((seen, failure) -> deliveries.decrementAndGet());
-  }
-
-  /** A delivery goes on after the proxy's call has ended. */
-  private CompletableFuture<Exchange<ByteString>> deliver(Metadata headers, ByteString request) {
-    Metadata copy = new Metadata();
-    copy.merge(headers);
-    return Unchecked.get(
-        () ->
-            Context.ROOT.call(
-                () -> Exchange.send(shop.channel(), Purchase.PLACE_ORDER, copy, request)));
-  }
-
-  private static void answer(ServerCall<ByteString, ByteString> call, Exchange<ByteString> seen) {
-    if (seen.status().isOk()) {
-      call.sendHeaders(new Metadata());
-      call.sendMessage(requireNonNull(seen.message()));
-    }
-    call.close(seen.status(), new Metadata());
-  }
-
-  private static Exchange<ByteString> failure(Status status) {
-    return new Exchange<>(status, null, null, new Metadata());
-  }
-
-  @Override
-  public void close() {
-    server.shutdownNow();
   }
 }

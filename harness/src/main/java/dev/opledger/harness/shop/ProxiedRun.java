@@ -49,8 +49,12 @@ public final class ProxiedRun {
       throws IOException, InterruptedException, SQLException {
     long start = System.nanoTime();
     try (Site site = new Site(logs)) {
-      ProxiedShop shop = ProxiedShop.start(site, example.toAbsolutePath(), seed);
-      Shoppers shoppers = site.own(new Shoppers(shop.proxies(), seed));
+      Protocol protocol =
+          Files.exists(example.resolve("shop.proto"))
+              ? new GrpcProtocol()
+              : site.own(new HttpProtocol());
+      ProxiedShop shop = ProxiedShop.start(site, protocol, example.toAbsolutePath(), seed);
+      Shoppers shoppers = site.own(new Shoppers(protocol, shop.proxies(), seed));
       Outages outages = new Outages(site, shop, shoppers, seed);
       Outages.GaveUp early = null;
       try {
@@ -62,7 +66,7 @@ public final class ProxiedRun {
       // A delivery that is still on its way gets its chance to make a second order.
       shop.mesh().drain();
       List<Purchase> purchases = shoppers.purchases();
-      List<Violation> violations = audit(site, purchases);
+      List<Violation> violations = audit(site, protocol, purchases);
       if (early != null && violations.isEmpty()) {
         throw new IllegalStateException(early);
       }
@@ -81,9 +85,9 @@ public final class ProxiedRun {
     }
   }
 
-  private static List<Violation> audit(Site site, List<Purchase> purchases) {
+  private static List<Violation> audit(Site site, Protocol protocol, List<Purchase> purchases) {
     Map<String, List<Order>> orders = site.orders();
-    Map<String, Receipt> stored = site.storedReceipts();
+    Map<String, Receipt> stored = site.storedReceipts(protocol);
     List<Violation> violations = new ArrayList<>();
     for (Purchase purchase : purchases) {
       List<Order> made = orders.getOrDefault(purchase.key(), List.of());

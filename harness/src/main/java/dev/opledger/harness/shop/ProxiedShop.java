@@ -9,23 +9,24 @@ import java.util.List;
 import java.util.UUID;
 
 /**
- * The Python or Node example behind two proxies. One proxy calls the shop directly, and so sees its
- * connections break and its GOAWAYs. The other calls it through the {@link Mesh}.
+ * The Python, Node or Django example behind two proxies. One proxy calls the shop directly, and so
+ * sees its connections break or close. The other calls it through the {@link Mesh}.
  */
 record ProxiedShop(ServerSlot server, Mesh mesh, List<ServerSlot> proxies) {
   /** The shop's role. In the ledger it has the two rights that the manual gives it. */
   static final String ROLE = "shop";
 
-  static ProxiedShop start(Site site, Path example, long seed)
+  static ProxiedShop start(Site site, Protocol protocol, Path example, long seed)
       throws IOException, InterruptedException {
     ServerSlot server = startShop(site, example);
-    Mesh mesh = site.own(new Mesh(server, seed));
+    Mesh mesh = site.own(protocol.startMesh(server, seed));
     List<ServerSlot> proxies =
         List.of(
-            startProxy(site, "direct-proxy", example, server.port()),
-            startProxy(site, "meshed-proxy", example, mesh.port()));
+            startProxy(site, "direct-proxy", example, protocol.upstreamFlags(server.port())),
+            startProxy(site, "meshed-proxy", example, protocol.upstreamFlags(mesh.port())));
     site.database.execute("GRANT USAGE ON SCHEMA opledger TO " + ROLE);
-    site.database.execute("GRANT EXECUTE ON FUNCTION opledger.complete(text, bytea) TO " + ROLE);
+    site.database.execute(
+        "GRANT EXECUTE ON FUNCTION " + protocol.completionFunction() + " TO " + ROLE);
     site.watchOrders(
         "orders",
         "customer AS key, quantity || ' ' || item AS goods, total_cents AS detail, NULL AS charge");
@@ -53,8 +54,8 @@ record ProxiedShop(ServerSlot server, Mesh mesh, List<ServerSlot> proxies) {
     return site.start("shop", command, port, "is ready");
   }
 
-  private static ServerSlot startProxy(Site site, String name, Path example, int upstreamPort)
-      throws IOException {
+  private static ServerSlot startProxy(
+      Site site, String name, Path example, List<String> upstreamFlags) throws IOException {
     int port = Ports.lasting();
     ProcessBuilder command =
         ServerSlot.java(
@@ -65,7 +66,6 @@ record ProxiedShop(ServerSlot server, Mesh mesh, List<ServerSlot> proxies) {
             "serve",
             "--listen=127.0.0.1:" + port,
             "--admin-listen=127.0.0.1:0",
-            "--upstream=127.0.0.1:" + upstreamPort,
             "--policy=" + example.resolve("policy.yaml"),
             "--caller=single",
             "--db=" + site.database.url(),
@@ -73,6 +73,7 @@ record ProxiedShop(ServerSlot server, Mesh mesh, List<ServerSlot> proxies) {
             "--timeout=8s",
             "--db-timeout=2s",
             "--wait=500ms");
+    command.command().addAll(upstreamFlags);
     return site.start(name, command, port, "opledger is ready");
   }
 }

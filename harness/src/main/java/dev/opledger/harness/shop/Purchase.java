@@ -1,28 +1,16 @@
 package dev.opledger.harness.shop;
 
-import static java.util.Objects.requireNonNull;
-
 import com.google.protobuf.ByteString;
-import com.google.protobuf.UnknownFieldSet;
-import com.google.protobuf.UnknownFieldSet.Field;
-import dev.opledger.fixtures.Exchange;
-import dev.opledger.fixtures.Unchecked;
-import dev.opledger.fixtures.Verbatim;
 import dev.opledger.internal.model.Identity;
-import io.grpc.Channel;
-import io.grpc.MethodDescriptor;
-import io.grpc.Status;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Set;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import org.jspecify.annotations.Nullable;
 
 /**
  * One idempotency key and every answer to it. The key is also in its request, which ties an order
- * to it without asking the ledger. Messages are built field by field, so that the shops' protos
- * need not be compiled here. Thread-safe.
+ * to it without asking the ledger. Thread-safe.
  *
  * @param goods what its order must be for
  * @param refusal the verdict with which its shop refuses
@@ -37,38 +25,18 @@ record Purchase(
   /** An item that the proxied shops refuse. */
   static final String NO_SUCH_ITEM = "soup";
 
-  static final MethodDescriptor<ByteString, ByteString> PLACE_ORDER =
-      MethodDescriptor.newBuilder(new Verbatim(), new Verbatim())
-          .setType(MethodDescriptor.MethodType.UNARY)
-          .setFullMethodName("shop.Shop/PlaceOrder")
-          .build();
-
   /**
    * A shop's response.
    *
    * @param detail the charge's id from the Spring shop, and the total in cents from the others
    */
-  record Receipt(long orderId, String detail) {
-    static Receipt parse(ByteString bytes) {
-      UnknownFieldSet fields = Unchecked.get(() -> UnknownFieldSet.parseFrom(bytes));
-      Field detail = fields.getField(2);
-      return new Receipt(
-          number(fields.getField(1)),
-          detail.getLengthDelimitedList().isEmpty()
-              ? Long.toString(number(detail))
-              : detail.getLengthDelimitedList().get(0).toStringUtf8());
-    }
-
-    private static long number(Field field) {
-      return field.getVarintList().isEmpty() ? 0 : field.getVarintList().get(0);
-    }
-  }
+  record Receipt(long orderId, String detail) {}
 
   /**
    * How one call ended.
    *
    * @param verdict the ledger's reason, or else the status code, or {@link #NONE}
-   * @param receipt null unless the verdict is OK
+   * @param receipt null unless the call succeeded
    * @param disowned whether the ledger said that this call had no effect
    */
   record Answer(
@@ -83,53 +51,32 @@ record Purchase(
     private static final Set<String> MAY_HAVE_ACTED =
         Set.of("OK", "IN_PROGRESS", "COMPLETION_UNKNOWN");
 
-    static Answer of(long sentMillis, Exchange<ByteString> seen) {
-      Status status = seen.status();
-      boolean fromLedger = seen.operationId() != null;
-      boolean lost =
-          !fromLedger && (status.getCause() != null || status.getCode() == Status.Code.UNAVAILABLE);
+    /** {@code fromLedger} says that the answer names its operation. */
+    static Answer of(
+        long sentMillis,
+        String verdict,
+        @Nullable Receipt receipt,
+        boolean fromLedger,
+        boolean replayed) {
       return new Answer(
-          sentMillis,
-          lost ? NONE : seen.verdict(),
-          status.isOk() ? Receipt.parse(requireNonNull(seen.message())) : null,
-          fromLedger && !MAY_HAVE_ACTED.contains(seen.verdict()),
-          seen.replayed());
+          sentMillis, verdict, receipt, fromLedger && !MAY_HAVE_ACTED.contains(verdict), replayed);
     }
   }
 
-  /** For a proxied shop. The key is also the customer. */
-  static Purchase ofItems(String key, String item, int quantity) {
-    Field number = Field.newBuilder().addVarint(quantity).build();
-    return new Purchase(
-        key,
-        quantity + " " + item,
-        message(text(key), text(item), number),
-        "NOT_FOUND",
-        item.equals(NO_SUCH_ITEM),
-        new CopyOnWriteArrayList<>());
+  Purchase(String key, String goods, ByteString request, String refusal, boolean mustBeRefused) {
+    this(key, goods, request, refusal, mustBeRefused, new CopyOnWriteArrayList<>());
   }
 
-  /** For the Spring shop. The key is also the card, which the provider may have to decline. */
-  static Purchase byCard(String key, boolean declined) {
-    return new Purchase(
-        key,
-        "tea",
-        message(text("tea"), text(key)),
-        "FAILED_PRECONDITION",
-        declined,
-        new CopyOnWriteArrayList<>());
+  /** For a proxied shop. */
+  static Purchase ofItems(
+      String key, String item, int quantity, ByteString request, String refusal) {
+    return new Purchase(key, quantity + " " + item, request, refusal, item.equals(NO_SUCH_ITEM));
   }
 
-  /** Makes one call, and records its answer. */
-  CompletableFuture<Answer> send(Channel channel) {
-    long sentMillis = System.currentTimeMillis();
-    return Exchange.send(channel, PLACE_ORDER, Exchange.keyed(key), request)
-        .thenApply(
-            seen -> {
-              Answer answer = Answer.of(sentMillis, seen);
-              answers.add(answer);
-              return answer;
-            });
+  /** Records an answer, and returns it. */
+  Answer hear(Answer answer) {
+    answers.add(answer);
+    return answer;
   }
 
   boolean isFinal(Answer answer) {
@@ -144,18 +91,5 @@ record Purchase(
   @Override
   public String toString() {
     return key + ", for " + goods + ", was told " + answers;
-  }
-
-  /** Numbers the fields from 1. */
-  private static ByteString message(Field... fields) {
-    UnknownFieldSet.Builder message = UnknownFieldSet.newBuilder();
-    for (int i = 0; i < fields.length; i++) {
-      message.addField(i + 1, fields[i]);
-    }
-    return message.build().toByteString();
-  }
-
-  private static Field text(String value) {
-    return Field.newBuilder().addLengthDelimited(ByteString.copyFromUtf8(value)).build();
   }
 }

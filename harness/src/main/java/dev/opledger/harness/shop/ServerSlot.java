@@ -90,11 +90,19 @@ final class ServerSlot implements AutoCloseable {
     return new String(Unchecked.get(() -> Files.readAllBytes(log)), UTF_8);
   }
 
-  /** Sends SIGKILL, and waits. */
+  /** Sends SIGKILL to the process and its workers, and waits for the process. */
   void kill() {
     requireAlive();
-    running().process().destroyForcibly();
+    killWithWorkers();
     awaitExit();
+  }
+
+  /** The parent goes first, since it would replace a worker that died. */
+  private void killWithWorkers() {
+    Process process = running().process();
+    List<ProcessHandle> workers = process.isAlive() ? process.descendants().toList() : List.of();
+    process.destroyForcibly();
+    workers.forEach(ProcessHandle::destroyForcibly);
   }
 
   /** Sends SIGTERM, and does not wait. */
@@ -120,7 +128,8 @@ final class ServerSlot implements AutoCloseable {
   @Override
   public void close() {
     if (running != null) {
-      running().process().destroyForcibly().onExit().join();
+      killWithWorkers();
+      running().process().onExit().join();
       running().channel().shutdownNow();
     }
   }

@@ -3,7 +3,6 @@ package dev.opledger.harness.shop;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import dev.opledger.harness.shop.Purchase.Answer;
-import io.grpc.Channel;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
@@ -20,6 +19,7 @@ final class Shoppers implements AutoCloseable {
   private static final long MAX_BACKOFF_MILLIS = 1_000;
 
   final Tally verdicts = new Tally();
+  private final Protocol protocol;
   private final List<ServerSlot> proxies;
   private final List<Purchase> purchases = new ArrayList<>();
   private final Random random;
@@ -28,7 +28,8 @@ final class Shoppers implements AutoCloseable {
   private int begun;
   private int waiting;
 
-  Shoppers(List<ServerSlot> proxies, long seed) {
+  Shoppers(Protocol protocol, List<ServerSlot> proxies, long seed) {
+    this.protocol = protocol;
     this.proxies = proxies;
     this.random = new Random(seed);
   }
@@ -58,7 +59,7 @@ final class Shoppers implements AutoCloseable {
   }
 
   private void bring(String key, String item) {
-    Purchase purchase = Purchase.ofItems(key, item, random.nextInt(1, 100));
+    Purchase purchase = protocol.purchase(key, item, random.nextInt(1, 100));
     purchases.add(purchase);
     int turn = random.nextInt(proxies.size());
     waiting++;
@@ -74,10 +75,10 @@ final class Shoppers implements AutoCloseable {
   }
 
   private void call(Purchase purchase, int turn, int failures) {
-    Channel channel = proxies.get(turn % proxies.size()).channel();
+    ServerSlot proxy = proxies.get(turn % proxies.size());
     var unused =
-        purchase
-            .send(channel)
+        protocol
+            .send(proxy, purchase)
             .thenAcceptAsync(answer -> hear(answer, purchase, turn, failures), timer);
   }
 

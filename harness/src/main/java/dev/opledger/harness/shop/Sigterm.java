@@ -59,7 +59,7 @@ final class Sigterm {
   }
 
   private CompletableFuture<Answer> call(String key) {
-    Purchase purchase = Purchase.byCard(key, false);
+    Purchase purchase = GrpcProtocol.purchaseByCard(key, false);
     purchases.add(purchase);
     return shop.placeOrder(purchase);
   }

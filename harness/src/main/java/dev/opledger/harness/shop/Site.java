@@ -85,18 +85,18 @@ final class Site implements AutoCloseable {
   }
 
   /** The receipts that the ledger would replay, by {@link Purchase#keyHash}. */
-  Map<String, Receipt> storedReceipts() {
-    // A success with no metadata has 18 bytes before its body; see docs/formats.md.
+  Map<String, Receipt> storedReceipts(Protocol protocol) {
     return reader
         .sql(
             """
-            SELECT encode(key_hash, 'hex'), substr(outcome, 19) FROM opledger.operation
+            SELECT encode(key_hash, 'hex'), outcome FROM opledger.operation
             WHERE state = 'COMMITTED' AND method = ?
             """)
-        .param(Purchase.PLACE_ORDER.getFullMethodName())
+        .param(protocol.method())
         .query(
             (row, number) ->
-                Map.entry(row.getString(1), Receipt.parse(ByteString.copyFrom(row.getBytes(2)))))
+                Map.entry(
+                    row.getString(1), protocol.storedReceipt(ByteString.copyFrom(row.getBytes(2)))))
         .list()
         .stream()
         .collect(toMap(Map.Entry::getKey, Map.Entry::getValue));

@@ -45,6 +45,7 @@ final class SpringShop {
             jar.toString(),
             "--spring.datasource.url=" + url,
             "--spring.grpc.server.port=" + port,
+            "--server.port=0",
             "--shop.provider-url=" + provider.url(),
             "--shop.password=" + password,
             "--opledger.admin-listen=127.0.0.1:" + adminPort,
@@ -67,7 +68,7 @@ final class SpringShop {
 
   CompletableFuture<Answer> placeOrder(Purchase purchase) {
     String login = Base64.getEncoder().encodeToString(("ann:" + password).getBytes(UTF_8));
-    return purchase.send(authorized(server.channel(), "Basic " + login));
+    return GrpcProtocol.send(authorized(server.channel(), "Basic " + login), purchase);
   }
 
   List<Audit.Order> orders(Purchase purchase) {

@@ -5,7 +5,7 @@
  * <p>{@link dev.opledger.harness.shop.ShopSweep} breaks the {@code SpringShop} at chosen points,
  * with {@code Cuts}, {@code Kills} and {@code Sigterm}. {@link
  * dev.opledger.harness.shop.ProxiedRun} breaks a {@code ProxiedShop} under load, with {@code
- * Outages} and the {@code Mesh}.
+ * Outages} and the {@code Mesh}, over either {@code Protocol}.
  */
 @NullMarked
 package dev.opledger.harness.shop;

@@ -127,14 +127,14 @@ class AuditTest {
 
   private static Set<Rule> broken(
       String item, List<Order> orders, Receipt stored, Answer... answers) {
-    Purchase purchase = Purchase.ofItems("key", item, 2);
+    Purchase purchase = new GrpcProtocol().purchase("key", item, 2);
     purchase.answers().addAll(List.of(answers));
     return new Audit(purchase, orders, stored, List.of(), false).brokenAtTheEnd();
   }
 
   private static Audit byCard(
       List<Order> orders, List<String> charges, boolean unfinished, Answer... answers) {
-    Purchase purchase = Purchase.byCard("key", false);
+    Purchase purchase = GrpcProtocol.purchaseByCard("key", false);
     purchase.answers().addAll(List.of(answers));
     return new Audit(purchase, orders, orders.isEmpty() ? null : RECEIPT, charges, unfinished);
   }
