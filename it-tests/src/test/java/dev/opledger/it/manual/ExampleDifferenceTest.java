@@ -21,7 +21,7 @@ class ExampleDifferenceTest {
     String shop = squeezed(mainSources() + pomWithoutTestDependencies());
     List<String> changes = Manual.blocks(EXAMPLE + "README.md", "diff");
 
-    assertThat(changes).hasSize(3);
+    assertThat(changes).hasSize(4);
     for (String change : changes) {
       assertThat(shop).contains(without('-', change));
       shop = shop.replace(without('-', change), without('+', change));
