@@ -46,6 +46,66 @@ class ShopExamplesTest {
             folderOf(property),
             folderOf("opledger.grpcurl"),
             System.getenv("PATH"));
+    whileRunning(example, this::orderWithGrpcurl);
+  }
+
+  @Test
+  void oneCommandStartsADjangoShopThatReplaysItsOrderAndLeavesNothingRunning() throws Exception {
+    path = folderOf("opledger.micromamba") + File.pathSeparator + System.getenv("PATH");
+    whileRunning("django-shop", this::orderWithCurl);
+  }
+
+  private void orderWithGrpcurl(String readme, String proxy) throws Exception {
+    String order = Manual.block(readme, "sh", "grpcurl").replace("127.0.0.1:50051", proxy);
+    String receipt = Manual.block(readme, "json", "total");
+
+    assertThat(output(order)).contains(receipt).doesNotContain("idempotent-replayed");
+    assertThat(output(order)).contains(receipt, "idempotent-replayed: true");
+    assertThat(output(order.replace("order-1", "order-2"))).contains("orderId\": \"2\"");
+    assertThat(output(order.replace("order-1", "order-3").replace("tea", "soup")))
+        .contains("NotFound", "there is no such item");
+    assertThat(output(order.replace("order-1", "order-4").replace("ann", "\\u0000")))
+        .contains("InvalidArgument", "cannot be saved");
+    assertThat(output(order.replace("idempotency-key", "other"))).contains("KEY_MISSING");
+  }
+
+  private void orderWithCurl(String readme, String proxy) throws Exception {
+    String order = Manual.block(readme, "sh", "curl").replace("127.0.0.1:50051", proxy);
+    String receipt = Manual.block(readme, "json", "total").strip();
+
+    assertThat(output(order)).contains(" 201 ", receipt).doesNotContain("Idempotent-Replayed");
+    assertThat(output(order))
+        .contains(" 201 ", receipt, "application/json", "Idempotent-Replayed: true");
+    assertThat(output(order.replace("order-1", "order-2"))).contains("\"order_id\": 2");
+    assertThat(output(order.replace(": 2}", ": 3}"))).contains(" 422 ", "KEY_REUSED");
+    assertThat(output(order.replace("Idempotency-Key", "Other"))).contains(" 400 ", "KEY_MISSING");
+    String soup = order.replace("order-1", "order-3").replace("tea", "soup");
+    assertThat(output(soup)).contains(" 404 ", "there is no such item");
+    assertThat(output(soup)).contains(" 404 ", "there is no such item", "Idempotent-Replayed");
+    assertThat(
+            output(order.replace("order-1", "order-4").replace("application/json", "text/plain")))
+        .contains(" 415 ");
+    List<String> mistakes =
+        List.of(
+            order.replace("ann", "\\u0000"),
+            order.replace("ann", "\\ud800"),
+            order.replace("\"ann\"", "[1]"),
+            order.replace(": 2}", ": 0}"),
+            order.replace(": 2}", ": 1e400}"),
+            order.replace(": 2}", ": 99999999999}"),
+            order.replace(": 2}", ": 2"),
+            order.replace("{", "[{").replace("}", "}]"));
+    for (int i = 0; i < mistakes.size(); i++) {
+      String mistake = mistakes.get(i).replace("order-1", "mistake-" + i);
+      assertThat(output(mistake)).as(mistake).contains(" 400 ", "\"error\"");
+    }
+  }
+
+  private interface Client {
+    void use(String readme, String proxy) throws Exception;
+  }
+
+  private void whileRunning(String example, Client client) throws Exception {
     String readme = "examples/" + example + "/README.md";
     layOutRoot(example);
     Path log = root.resolve("log");
@@ -55,20 +115,10 @@ class ShopExamplesTest {
       Awaitility.await()
           .atMost(Duration.ofMinutes(5))
           .until(() -> !run.isAlive() || Files.readString(log).contains("The upstream is serving"));
-      Matcher proxy = Pattern.compile("Service +(\\S+:\\d+)").matcher(Files.readString(log));
+      Matcher proxy =
+          Pattern.compile("Service +(?:http://)?(\\S+:\\d+)").matcher(Files.readString(log));
       assertThat(run.isAlive() && proxy.find()).as(Files.readString(log)).isTrue();
-      String order =
-          Manual.block(readme, "sh", "grpcurl").replace("127.0.0.1:50051", proxy.group(1));
-      String receipt = Manual.block(readme, "json", "total");
-
-      assertThat(output(order)).contains(receipt).doesNotContain("idempotent-replayed");
-      assertThat(output(order)).contains(receipt, "idempotent-replayed: true");
-      assertThat(output(order.replace("order-1", "order-2"))).contains("orderId\": \"2\"");
-      assertThat(output(order.replace("order-1", "order-3").replace("tea", "soup")))
-          .contains("NotFound", "there is no such item");
-      assertThat(output(order.replace("order-1", "order-4").replace("ann", "\\u0000")))
-          .contains("InvalidArgument", "cannot be saved");
-      assertThat(output(order.replace("idempotency-key", "other"))).contains("KEY_MISSING");
+      client.use(readme, proxy.group(1));
       assertThat(run.children().count()).as("the proxy and the shop").isEqualTo(2);
     } finally {
       List<ProcessHandle> started = run.descendants().toList();
