@@ -27,6 +27,18 @@ public interface Exchange {
    */
   void run(Handler handler) throws IOException, ServletException;
 
+  /**
+   * For a handler that has done its work and set its status, but cannot write its body. A success
+   * then reaches the client as {@code APPLIED_WITHOUT_RESPONSE}.
+   */
+  default void dropBody() {}
+
+  /**
+   * Sets what runs in place of an asynchronous dispatch that can no longer happen, as after an
+   * HTTP/2 client has left. It must not use the request. With none, such an attempt times out.
+   */
+  default void inPlaceOfLostDispatch(Handler handler) {}
+
   /** The work to do once. */
   @FunctionalInterface
   interface Handler {

@@ -303,12 +303,31 @@ class FilterTest {
           filter.doFilter(request, response, chain);
         };
 
-    assertThat(
-            new Ask(serve(Container.TOMCAT, reading, (request, response) -> {}), "/pay")
-                .send()
-                .status())
-        .isEqualTo(500);
+    int port = serve(Container.TOMCAT, reading, (request, response) -> {});
+
+    assertThat(new Ask(port, "/pay").send().status()).isEqualTo(500);
+    assertThat(new Ask(port, "/pay").chunked().send().status()).isEqualTo(500);
     assertThat(runs).hasValue(0);
+  }
+
+  @Test
+  void handlerThatSetsTheContainersOwnStatusStoresNoSuccess() {
+    Filter filter = filter(it -> {}).transactional("*").build();
+    Filter keeping =
+        (request, response, chain) -> {
+          request.setAttribute("real", response);
+          filter.doFilter(request, response, chain);
+        };
+    Ask ask =
+        new Ask(
+            serve(
+                Container.TOMCAT,
+                keeping,
+                (request, response) ->
+                    ((HttpServletResponse) request.getAttribute("real")).setStatus(402)),
+            "/pay");
+
+    assertThat(ask.send().verdict()).isEqualTo("500");
   }
 
   @Test

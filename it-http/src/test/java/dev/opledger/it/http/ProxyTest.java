@@ -142,13 +142,59 @@ class ProxyTest {
   }
 
   @Test
+  void refusalThatComesBeforeTheBodyIsReadIsTheAnswer() {
+    String large = "x".repeat(3 << 20);
+    upstream.script =
+        call -> {
+          call.answer(413, "Connection: close\r\n", "");
+          call.socket().close();
+        };
+
+    for (int i = 0; i < 15; i++) {
+      assertThat(ask("/upload").body("text/plain", large).send().verdict()).isEqualTo("413");
+    }
+  }
+
+  @Test
+  void connectionIsNotUsedAgainAfterARefusal() {
+    upstream.script = call -> call.answer(401, "", call.body());
+    Ask first = ask("/pay");
+    Ask second = ask("/pay");
+    first.send();
+    second.send();
+
+    assertThat(upstream.callsOf(second).get(0).socket())
+        .isNotSameAs(upstream.callsOf(first).get(0).socket());
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"Content-Length: 0", "X-Own : 1", "X-Own: a\r\n b"})
+  void untidyAnswerIsAnAnswer(String header) {
+    upstream.script = call -> call.answer(201, header + "\r\n", call.body().substring(0, 0));
+
+    assertThat(ask("/pay").send().verdict()).isEqualTo("201");
+    assertThat(ask("/pay").key(null).send().header("Content-Length")).isEqualTo("0");
+  }
+
+  @Test
+  void targetOutsideAsciiKeepsItsMeaning() {
+    Ask ask = ask(new String("/é?name=李".getBytes(UTF_8), ISO_8859_1));
+    ask.send();
+
+    assertThat(upstream.callsOf(ask))
+        .extracting(RawUpstream.Call::line)
+        .containsExactly("POST /%C3%A9?name=%E6%9D%8E HTTP/1.1");
+    assertThat(ask("/a?name=é").send().status()).as("not UTF-8").isEqualTo(400);
+  }
+
+  @Test
   void interimAnswersAreNotTheAnswer() {
     upstream.script =
         call -> {
           call.write("HTTP/1.1 100 Continue\r\n\r\n");
           String body = call.body();
           call.write(
-              "HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n");
+              "HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 104 New\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n");
           call.answer(201, "", body);
         };
     Ask ask = ask("/pay").header("Expect", "100-continue");

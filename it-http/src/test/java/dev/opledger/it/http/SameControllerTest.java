@@ -21,6 +21,7 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The test of the starter is the same MVC application without it. */
 class SameControllerTest {
@@ -37,7 +38,8 @@ class SameControllerTest {
             database,
             List.of(Bank.class),
             SpringApp.WITH_EVERYTHING,
-            "spring.datasource.hikari.maximum-pool-size=3");
+            "spring.datasource.hikari.maximum-pool-size=3",
+            "server.http2.enabled=true");
     without =
         new SpringApp(
             database,
@@ -60,8 +62,9 @@ class SameControllerTest {
       /fail/redirect |               | 302    | 302 replayed | 100, tried
       /fail/denied   |               | 403    | 403          | 100, tried
       /fail/broken   |               | 500    | 500          | 100, tried
-      /pin           |               | 402    | 402 replayed | 90
+      /pin           |               | 402    | 402 replayed | 89
       /form          | cents=30      | 302    | 302 replayed | 70
+      /injected      | cents=30      | 402    | 402 replayed | 100
       /upload        | --b           | 202    | 202 replayed | 100, scan
       /later/ready   |               | 200    | 200 replayed | 100, ready
       /later/paid    |               | 200    | 200 replayed | 100, paid
@@ -104,10 +107,64 @@ class SameControllerTest {
     assertThat(rowsOf(ask)).isEqualTo("100, tried");
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {"/later/never", "/later/never400"})
+  void asynchronousTimeoutIsUnknownWhateverItIsMappedTo(String path) {
+    assertThat(ask(with, path, null).send().verdict()).isEqualTo("500 COMPLETION_UNKNOWN");
+  }
+
   @Test
-  void asynchronousTimeoutIsUnknown() {
-    assertThat(ask(with, "/later/never", null).send().verdict())
-        .isEqualTo("500 COMPLETION_UNKNOWN");
+  void resultThatCannotBeWrittenIsNoRefusal() {
+    Ask external = ask(with, "/pay", null).header("Accept", "application/xml");
+    Ask transactional = ask(with, "/bare", null).header("Accept", "application/xml");
+
+    assertThat(external.send().verdict()).isEqualTo("208 APPLIED_WITHOUT_RESPONSE");
+    assertThat(rowsOf(external)).isEqualTo("100, paid");
+    assertThat(transactional.send().verdict()).isEqualTo("406");
+    assertThat(rowsOf(transactional)).isEqualTo("100");
+    assertThat(transactional.header("Accept", null).send().verdict()).isEqualTo("200");
+  }
+
+  @Test
+  void partsOfAnyMultipartTypeAreCompared() {
+    String parts =
+        "--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.txt\"\r\n\r\n%s\r\n--b--\r\n";
+    Ask ask =
+        ask(with, "/upload", null).body("multipart/mixed; boundary=b", parts.formatted("one"));
+
+    assertThat(ask.send().verdict()).isEqualTo("202");
+    assertThat(ask.chunked().send().verdict()).isEqualTo("202 replayed");
+    assertThat(ask.body(parts.formatted("two")).send().verdict()).isEqualTo("422 KEY_REUSED");
+  }
+
+  @Test
+  void resultThatComesAfterAnHttp2ClientHasLeftIsNoUnknown() throws Exception {
+    Ask ask = ask(with, "/later/pending", null);
+    String url = "http://127.0.0.1:%s/%s/later/pending".formatted(with.port(), ask.id);
+    Process client =
+        new ProcessBuilder(
+                "curl",
+                "--silent",
+                "--noproxy",
+                "*",
+                "--http2-prior-knowledge",
+                "-X",
+                "POST",
+                "-H",
+                "Host: shop.example",
+                "-H",
+                "Idempotency-Key: " + ask.id,
+                "-H",
+                "Authorization: " + basic(ask.id),
+                url)
+            .start();
+    Waiting.until(() -> Bank.PENDING.containsKey(ask.id));
+    client.destroyForcibly().waitFor();
+    // Nothing tells when the container has noticed. If it has not yet, the result is stored whole.
+    Thread.sleep(500);
+    Bank.PENDING.get(ask.id).setResult(new Bank.Debit(1));
+
+    assertThat(ask.send().verdict()).isIn("208 APPLIED_WITHOUT_RESPONSE", "200 replayed");
   }
 
   @Test
@@ -149,7 +206,7 @@ class SameControllerTest {
     Ask ask = new Ask(app.port(), "").body(requireNonNullElse(body, ""));
     database.execute("INSERT INTO account (name, cents) VALUES (?, 100)", ask.id);
     database.execute("INSERT INTO account_notes VALUES (?, 'a note')", ask.id);
-    if (path.equals("/form")) {
+    if (path.equals("/form") || path.equals("/injected")) {
       ask.header("Content-Type", "application/x-www-form-urlencoded");
     } else if (path.equals("/upload")) {
       ask.body(

@@ -137,6 +137,14 @@ class SameServletTest {
                 upload.andThen(ask -> ask.target("/upload").header("X-Parse", "yes")),
                 parts),
             arguments("the bytes of parts", upload, raw),
+            arguments("the bytes of parts in chunks", upload.andThen(Ask::chunked), raw),
+            arguments(
+                "the bytes of related parts",
+                upload.andThen(
+                    ask ->
+                        ask.target("/upload")
+                            .header("Content-Type", "multipart/related; boundary=b")),
+                raw),
             script(
                 "a writer with no charset",
                 json,

@@ -33,7 +33,7 @@ public final class SettlementReports {
   private static final int MAX_CONTRADICTION_TRIES = 100;
   private static final int MAX_WARNED_METHODS = 1000;
   private static final String UPSTREAM_REMEDY =
-      "It must run opledger.complete in the transaction of its writes, in the ledger's database,"
+      "It must run opledger.complete, or complete_http, in the transaction of its writes, in the ledger's database,"
           + " and commit before it answers. Until it does, set effect: external";
 
   private final Store store;

@@ -117,7 +117,8 @@ public final class ProxyOptions {
       names = "--max-open-calls",
       paramLabel = "N",
       defaultValue = "2048",
-      description = "How many calls may be open, keyed or not; more get RESOURCE_EXHAUSTED.")
+      description =
+          "How many calls may be open, keyed or not; more get RESOURCE_EXHAUSTED, 429 or 503.")
   int maxOpenCalls;
 
   @Option(

@@ -51,7 +51,7 @@ final class ClientSide implements Credentials {
         new RequestHead(
             request.getMethod(),
             Request.getServerName(request),
-            request.getHttpURI().getPath(),
+            requireNonNullElse(request.getHttpURI().getPath(), ""),
             query,
             headers);
     // A client is silent while the upstream works. A read or a write that stalls still times out.
@@ -127,12 +127,6 @@ final class ClientSide implements Credentials {
     response.write(false, null, Callback.from(copy, clientLeft));
   }
 
-  void fail(Throwable failure) {
-    if (!answered.getAndSet(true)) {
-      done.failed(failure);
-    }
-  }
-
   void cutOff() {
     if (!ended.isDone()) {
       request.getConnectionMetaData().getConnection().getEndPoint().close();
@@ -159,7 +153,7 @@ final class ClientSide implements Credentials {
     HttpFields.Mutable fields = response.getHeaders();
     headers.forEach(
         (name, value) -> {
-          if (name.equalsIgnoreCase("Date")) {
+          if (name.equalsIgnoreCase("Date") || name.equalsIgnoreCase(HeaderMap.CONTENT_LENGTH)) {
             fields.put(name, value);
           } else {
             fields.add(name, value);

@@ -10,12 +10,16 @@ import java.util.Map;
 import org.eclipse.jetty.client.Connection;
 import org.eclipse.jetty.client.DuplexConnectionPool;
 import org.eclipse.jetty.client.HttpClient;
+import org.eclipse.jetty.client.ProcessingProtocolHandler;
 import org.eclipse.jetty.client.ProxyAuthenticationProtocolHandler;
 import org.eclipse.jetty.client.RedirectProtocolHandler;
 import org.eclipse.jetty.client.Request;
+import org.eclipse.jetty.client.Response;
 import org.eclipse.jetty.client.WWWAuthenticationProtocolHandler;
 import org.eclipse.jetty.client.transport.HttpClientTransportOverHTTP;
+import org.eclipse.jetty.http.HttpCompliance;
 import org.eclipse.jetty.http.HttpCookieStore;
+import org.eclipse.jetty.http.HttpStatus;
 import org.eclipse.jetty.io.ClientConnector;
 import org.eclipse.jetty.util.component.LifeCycle;
 import org.eclipse.jetty.util.thread.QueuedThreadPool;
@@ -46,7 +50,7 @@ final class HttpUpstream implements AutoCloseable {
   HttpUpstream(ProxySettings settings, Runnable onFailure) {
     this.settings = settings;
     this.onFailure = onFailure;
-    ClientConnector connector = new ClientConnector();
+    ClientConnector connector = new UpstreamConnector();
     connector.setSelectors(1);
     connector.setExecutor(new QueuedThreadPool(THREADS, THREADS));
     RotatingTls tls = settings.upstreamTls();
@@ -68,6 +72,10 @@ final class HttpUpstream implements AutoCloseable {
     client.setIdleTimeout(2 * REUSE.toMillis());
     client.setMaxRequestHeadersSize(settings.limits().headerBytes() + ADDED_HEADER_BYTES);
     client.setMaxResponseHeadersSize(MAX_RESPONSE_HEADER_BYTES);
+    // An answer that other clients can read must not be taken for a lost one.
+    client.setHttpCompliance(
+        HttpCompliance.from(
+            "RFC7230,MULTILINE_FIELD_VALUE,MULTIPLE_CONTENT_LENGTHS,WHITESPACE_AFTER_FIELD_NAME"));
     client.setFollowRedirects(false);
     client.setHttpCookieStore(new HttpCookieStore.Empty());
     client.setUserAgentField(null);
@@ -84,6 +92,16 @@ final class HttpUpstream implements AutoCloseable {
             ProxyAuthenticationProtocolHandler.NAME,
             "upgrade")
         .forEach(client.getProtocolHandlers()::remove);
+    client
+        .getProtocolHandlers()
+        .put(
+            new ProcessingProtocolHandler() {
+              @Override
+              public boolean accept(Request request, Response response) {
+                return response.getStatus() >= HttpStatus.PROCESSING_102
+                    && response.getStatus() < HttpStatus.OK_200;
+              }
+            });
   }
 
   /** A request with this head, which has not been sent. */
@@ -106,6 +124,11 @@ final class HttpUpstream implements AutoCloseable {
     long since =
         last == null ? ((org.eclipse.jetty.io.Connection) connection).getCreatedTimeStamp() : last;
     return now - since < REUSE.toMillis();
+  }
+
+  /** Lets no further request begin on this connection. */
+  void retire(Connection connection) {
+    lastUsedMillis.put(connection, 0L);
   }
 
   @Override

@@ -7,6 +7,7 @@ import dev.opledger.http.internal.call.KeyedRequest;
 import dev.opledger.http.internal.call.RefusedException;
 import dev.opledger.http.internal.digest.RequestSummary;
 import dev.opledger.http.internal.wire.HeaderMap;
+import dev.opledger.http.internal.wire.Problems;
 import dev.opledger.http.internal.wire.Reply;
 import dev.opledger.server.proxy.MeshHeaders;
 import dev.opledger.server.proxy.ProxySettings;
@@ -64,7 +65,9 @@ final class KeyedForward implements WholeBody.Listener, ForwardedRequest.Sender 
 
   @Override
   public void onBroken(Throwable failure) {
-    client.fail(failure);
+    if (place.tryCommitToRun()) {
+      client.send(Problems.of(408, "The request was not run: its body did not arrive whole."));
+    }
   }
 
   @Override

@@ -59,6 +59,9 @@ final class ProxyHandler extends Handler.Abstract {
         || request.getHeaders().contains("Upgrade", "websocket")) {
       client.send(
           Problems.of(501, "The proxy carries no WebSocket or tunnel. Route these past it."));
+    } else if (request.getHttpURI().getPathQuery().indexOf('\uFFFD') >= 0) {
+      // Jetty has put this in place of the client's bytes.
+      client.send(Problems.of(400, "The request was not run: its path or query is not UTF-8."));
     } else if (HttpReconciler.isReachedBy(client.head)) {
       client.send(Problems.of(404, "Only the proxy may call this path."));
     } else {

@@ -109,6 +109,10 @@ final class Sending {
             })
         .onResponseContentSource(
             (response, content) -> {
+              if (body != null && response.getStatus() >= 300) {
+                // The upstream may not have read the body, and be about to close.
+                upstream.retire(request.getConnection());
+              }
               if (move(Phase.LEFT, Phase.ANSWERED)) {
                 listener.onResponse(
                     response.getStatus(), ClientSide.endToEnd(response.getHeaders()), content);
@@ -155,7 +159,9 @@ final class Sending {
       upstream.onFailure.run();
       boolean noTls = Handshakes.keptRequestBack(result);
       listener.onNoResponse(
-          !noTls, (noTls ? "TLS with the upstream failed" : "the upstream gave no answer") + cause);
+          !noTls,
+          (noTls ? "TLS with the upstream failed" : "the upstream gave no readable answer")
+              + cause);
     } else if (result.getRequest().getConnection() != null && mayTryAgain()) {
       upstream.client.getExecutor().execute(this::tryToLeave);
     } else {

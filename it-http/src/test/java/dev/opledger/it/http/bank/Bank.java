@@ -11,6 +11,7 @@ import java.net.URI;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.context.ApplicationEventPublisher;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
@@ -40,7 +41,9 @@ import org.springframework.web.bind.annotation.RequestMapping;
 import org.springframework.web.bind.annotation.RequestPart;
 import org.springframework.web.bind.annotation.ResponseBody;
 import org.springframework.web.bind.annotation.ResponseStatus;
+import org.springframework.web.context.request.async.AsyncRequestTimeoutException;
 import org.springframework.web.context.request.async.DeferredResult;
+import org.springframework.web.filter.ShallowEtagHeaderFilter;
 import org.springframework.web.multipart.MultipartFile;
 import org.springframework.web.server.ResponseStatusException;
 import org.springframework.web.servlet.HandlerInterceptor;
@@ -65,6 +68,8 @@ public class Bank implements WebMvcConfigurer {
 
   public static final Set<String> SUSPENDED = ConcurrentHashMap.newKeySet();
 
+  public static final Map<String, DeferredResult<Debit>> PENDING = new ConcurrentHashMap<>();
+
   public record Debit(int cents) {}
 
   public record Debited(String name) {}
@@ -78,6 +83,11 @@ public class Bank implements WebMvcConfigurer {
         .httpBasic(Customizer.withDefaults())
         .authorizeHttpRequests(all -> all.anyRequest().authenticated())
         .build();
+  }
+
+  @Bean
+  ShallowEtagHeaderFilter etags() {
+    return new ShallowEtagHeaderFilter();
   }
 
   @Bean
@@ -155,6 +165,8 @@ public class Bank implements WebMvcConfigurer {
     private final Accounts accounts;
     private final Desk desk;
     private final ApplicationEventPublisher events;
+    @Autowired private HttpServletRequest injectedRequest;
+    @Autowired private HttpServletResponse injectedResponse;
 
     Endpoints(Accounts accounts, Desk desk, ApplicationEventPublisher events) {
       this.accounts = accounts;
@@ -238,7 +250,7 @@ public class Bank implements WebMvcConfigurer {
     @PostMapping("/later/{how}")
     @ResponseBody
     public DeferredResult<Debit> later(@PathVariable String name, @PathVariable String how) {
-      DeferredResult<Debit> result = new DeferredResult<>(how.equals("never") ? 50L : null);
+      DeferredResult<Debit> result = new DeferredResult<>(how.startsWith("never") ? 50L : null);
       desk.audit(name, how);
       switch (how) {
         case "ready" -> result.setResult(new Debit(1));
@@ -247,17 +259,38 @@ public class Bank implements WebMvcConfigurer {
             new Thread(() -> result.setErrorResult(new ResponseStatusException(HttpStatus.GONE)))
                 .start();
         case "denied" -> throw new AccessDeniedException("no");
-        default -> {}
+        default -> PENDING.put(name, result);
       }
       return result;
+    }
+
+    @Idempotent(Effect.TRANSACTIONAL)
+    @PostMapping("/injected")
+    @ResponseBody
+    public String injected() {
+      injectedResponse.setStatus(402);
+      injectedResponse.setHeader("X-Own", "1");
+      return "short of " + injectedRequest.getParameter("cents");
+    }
+
+    @Idempotent(Effect.EXTERNAL)
+    @PostMapping("/pay")
+    @ResponseBody
+    public Debit pay(@PathVariable String name) {
+      desk.audit(name, "paid");
+      return new Debit(1);
+    }
+
+    @ExceptionHandler(AsyncRequestTimeoutException.class)
+    public ResponseEntity<String> timedOut(HttpServletRequest request) {
+      return ResponseEntity.status(request.getRequestURI().endsWith("400") ? 400 : 503)
+          .body("too slow");
     }
 
     @ExceptionHandler
     public ResponseEntity<Map<String, String>> declined(
         Declined declined, HttpServletRequest request) {
-      if (request.getRequestURI().endsWith("declined")) {
-        desk.chargeFee(request.getRequestURI().split("/", -1)[1]);
-      }
+      desk.chargeFee(request.getRequestURI().split("/", -1)[1]);
       return ResponseEntity.status(402).body(Map.of("error", "declined"));
     }
 

@@ -40,7 +40,7 @@ public final class PathReadings {
   }
 
   static String decode(String text) {
-    return Percent.decode(text, any -> true);
+    return Percent.decode(Percent.escapeNonAscii(text), any -> true);
   }
 
   private static String withoutParameters(String segment) {

@@ -1,7 +1,5 @@
 package dev.opledger.http.internal.route;
 
-import static java.nio.charset.StandardCharsets.ISO_8859_1;
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNullElse;
 
 import java.util.ArrayList;
@@ -52,9 +50,7 @@ public final class RoutePattern {
     }
     String path = form.group(2).equals(ANY) ? "/*" : form.group(2);
     String open = path.replaceFirst("/\\*+/?$", "");
-    String bytes =
-        new String(PLACEHOLDER.matcher(open).replaceAll(ANY).getBytes(UTF_8), ISO_8859_1);
-    this.segments = PathReadings.of(bytes).get(0);
+    this.segments = PathReadings.of(PLACEHOLDER.matcher(open).replaceAll(ANY)).get(0);
     this.fewestBelow = open.equals(path) ? -1 : narrow && !segments.isEmpty() ? 1 : 0;
   }
 

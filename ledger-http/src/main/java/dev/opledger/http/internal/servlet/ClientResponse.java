@@ -27,6 +27,7 @@ final class ClientResponse {
   /** Those that the filters before the ledger have set. They set them again for a replay. */
   private final HeaderMap earlier;
 
+  private int expectedStatus;
   private boolean gone;
   private boolean hasContent;
   private @Nullable String contentType;
@@ -34,6 +35,7 @@ final class ClientResponse {
 
   ClientResponse(HttpServletResponse real) {
     this.real = real;
+    this.expectedStatus = real.getStatus();
     this.earlier = headersOf(real);
     this.contentType = real.getContentType();
     this.encoding = real.getCharacterEncoding();
@@ -109,10 +111,22 @@ final class ClientResponse {
     if (!gone && hasContent) {
       HeaderMap kept = headersOf(real);
       real.reset();
+      real.setStatus(expectedStatus);
       put(kept, /* addCookies= */ false);
       follow();
       hasContent = false;
     }
+  }
+
+  /** If the container ends an asynchronous request by itself, that must not look like a success. */
+  synchronized void failUnlessSent() {
+    expectedStatus = HttpServletResponse.SC_INTERNAL_SERVER_ERROR;
+    real.setStatus(expectedStatus);
+  }
+
+  /** Whether the handler has found the real response, so that the held one is not its answer. */
+  synchronized boolean wasUsedDirectly() {
+    return !gone && (real.isCommitted() || real.getStatus() != expectedStatus);
   }
 
   /** The container has ended the request by itself. */

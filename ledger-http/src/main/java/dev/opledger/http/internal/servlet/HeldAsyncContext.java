@@ -79,8 +79,9 @@ final class HeldAsyncContext implements AsyncContext {
   /** If no listener answers, the handler has until the ledger's timeout. */
   private void timeOut() {
     if (isOpen()) {
-      exchange.noteAsyncTimeout();
+      exchange.noteAsyncTimeout(true);
       attempt.wrap(() -> tell(AsyncListener::onTimeout, this)).run();
+      exchange.noteAsyncTimeout(!isOpen());
     }
   }
 
@@ -129,9 +130,7 @@ final class HeldAsyncContext implements AsyncContext {
     if (!ended.complete(true)) {
       throw new IllegalStateException("the request has been completed or dispatched");
     }
-    if (exchange.expectDispatch()) {
-      container.run();
-    }
+    exchange.dispatch(container);
   }
 
   @Override

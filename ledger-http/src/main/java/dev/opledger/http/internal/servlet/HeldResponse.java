@@ -23,6 +23,7 @@ import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.Locale;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -47,6 +48,7 @@ final class HeldResponse implements HttpServletResponse {
   private Locale locale;
   private boolean committed;
   private boolean closed;
+  private boolean bodyDropped;
   private @Nullable String errorPage;
   private @Nullable PrintWriter writer;
 
@@ -59,14 +61,13 @@ final class HeldResponse implements HttpServletResponse {
   }
 
   /**
-   * This as a wrapper, which is what a container takes. Jetty's dispatcher must find the real
-   * response behind it. Tomcat's must not, or it would close that after a forward.
+   * This as a wrapper, which is what a container takes. {@code showsReal} says what is behind it.
    */
-  HttpServletResponse wrapped(boolean onJetty) {
+  HttpServletResponse wrapped(BooleanSupplier showsReal) {
     return new HttpServletResponseWrapper(this) {
       @Override
       public ServletResponse getResponse() {
-        return onJetty ? client.real : super.getResponse();
+        return showsReal.getAsBoolean() ? client.real : super.getResponse();
       }
     };
   }
@@ -78,7 +79,11 @@ final class HeldResponse implements HttpServletResponse {
     if (errorPage != null) {
       own.remove(HeaderMap.CONTENT_TYPE);
     }
-    return new Reply(status, own, body.toByteArray(), errorPage);
+    return new Reply(status, own, bodyDropped ? null : body.toByteArray(), errorPage);
+  }
+
+  synchronized void dropBody() {
+    bodyDropped = true;
   }
 
   synchronized List<Cookie> cookies() {
@@ -91,6 +96,7 @@ final class HeldResponse implements HttpServletResponse {
     List<Cookie> keptCookies = committed ? List.of() : cookies();
     committed = false;
     closed = false;
+    bodyDropped = false;
     errorPage = null;
     reset();
     kept.remove(HeaderMap.CONTENT_TYPE);

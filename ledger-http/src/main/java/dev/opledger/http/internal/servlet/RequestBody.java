@@ -1,5 +1,6 @@
 package dev.opledger.http.internal.servlet;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import dev.opledger.http.internal.call.KeyedRequest;
@@ -22,6 +23,7 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.StringJoiner;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -33,34 +35,38 @@ import org.jspecify.annotations.Nullable;
  */
 @SuppressWarnings("ArrayRecordComponent") // Bodies are megabytes; copying them would be felt.
 record RequestBody(byte @Nullable [] unread, KeyedRequest.Reader summary) {
+  private static final Pattern FIRST_PART = Pattern.compile("(?m)^--.{1,80}\\R.");
+
   static RequestBody read(HttpServletRequest request, KeyedRequest keyed, int limitBytes)
       throws IOException, RefusedException {
     RequestHead head = keyed.head();
-    long declared = request.getContentLengthLong();
-    boolean noParts = false;
-    if (head.mediaType().equals("multipart/form-data")) {
-      // Only the container knows the servlet's limits on parts, and where they are to be kept.
-      try {
-        MultipartDigest parts = digest(request.getParts());
-        return new RequestBody(null, () -> RequestSummary.of(head, parts));
-      } catch (IOException | ServletException | RuntimeException e) {
-        // With no setting for parts it has read nothing, and the handler may parse them itself.
-        noParts = true;
-      }
-    }
-    if (declared > limitBytes) {
-      throw keyed.tooLarge(limitBytes);
-    }
-    byte[] body =
-        noParts ? unreadParts(request, keyed, limitBytes + 1) : readAtMost(request, limitBytes + 1);
-    if (body.length > limitBytes) {
-      throw keyed.tooLarge(limitBytes);
-    }
     JsonFields fields = keyed.route().fields();
+    // Only the container knows the servlet's limits on parts, and where they are to be kept. Of any
+    // other multipart type it would leave out the parts that have no name.
+    boolean isFormData = head.mediaType().equals("multipart/form-data");
+    RequestBody parts = isFormData ? containersParts(request, head) : null;
+    if (parts != null) {
+      return parts;
+    }
+    long declared = request.getContentLengthLong();
+    if (head.isMultipart()) {
+      byte[] unread = unreadParts(request, keyed, limitBytes);
+      parts =
+          unread == null
+              ? containersParts(request, head)
+              : new RequestBody(unread, () -> RequestSummary.of(head, unread, fields));
+      if (parts == null) {
+        throw keyed.malformed("its parts are malformed, or over the servlet's limits");
+      }
+      return parts;
+    }
+    boolean wasRead =
+        request.getHeader("Transfer-Encoding") != null && request.getInputStream().isFinished();
+    byte[] body = readWhole(request, keyed, limitBytes);
     if (body.length == 0 && declared != 0 && head.isForm()) {
       byte[] form = parsedForm(request, head);
       return new RequestBody(null, () -> RequestSummary.of(head, form, fields));
-    } else if (body.length == 0 && declared > 0) {
+    } else if (body.length == 0 && (declared > 0 || wasRead)) {
       throw new IllegalStateException(
           "The body of a keyed request was read before the ledger could compare it. Read it behind the ledger, or pass on a request that can be read again.");
     }
@@ -72,19 +78,45 @@ record RequestBody(byte @Nullable [] unread, KeyedRequest.Reader summary) {
     return unread == null ? 0 : unread.length;
   }
 
-  /** Refuses the request if the container began to read its parts, and gave up. */
-  private static byte[] unreadParts(HttpServletRequest request, KeyedRequest keyed, int most)
-      throws RefusedException {
+  /** Null if it cannot read them, as when the servlet has no setting for parts. */
+  private static @Nullable RequestBody containersParts(
+      HttpServletRequest request, RequestHead head) {
+    try {
+      MultipartDigest parts = digest(request.getParts());
+      return new RequestBody(null, () -> RequestSummary.of(head, parts));
+    } catch (IOException | ServletException | RuntimeException e) {
+      return null;
+    }
+  }
+
+  /** Null if the container has read some or all of them. */
+  private static byte @Nullable [] unreadParts(
+      HttpServletRequest request, KeyedRequest keyed, int limitBytes) throws RefusedException {
     long declared = request.getContentLengthLong();
     try {
-      byte[] body = readAtMost(request, most);
-      if (declared < 0 ? body.length > 0 && body[0] == '-' : body.length >= declared) {
-        return body;
+      if (declared != 0 && request.getInputStream().isFinished()) {
+        return null;
       }
+      byte[] body = readWhole(request, keyed, limitBytes);
+      // With no length to go by, what is left after the last part has no boundary before a header.
+      boolean isWhole =
+          declared < 0
+              ? FIRST_PART.matcher(new String(body, ISO_8859_1)).find()
+              : body.length >= declared;
+      return isWhole ? body : null;
     } catch (IOException | IllegalStateException closedByTheContainer) {
-      // The same as a body whose start is missing.
+      return null;
     }
-    throw keyed.malformed("its parts are malformed, or over the servlet's limits");
+  }
+
+  private static byte[] readWhole(HttpServletRequest request, KeyedRequest keyed, int limitBytes)
+      throws IOException, RefusedException {
+    byte[] body =
+        request.getContentLengthLong() > limitBytes ? null : readAtMost(request, limitBytes + 1);
+    if (body == null || body.length > limitBytes) {
+      throw keyed.tooLarge(limitBytes);
+    }
+    return body;
   }
 
   private static byte[] readAtMost(HttpServletRequest request, int most) throws IOException {

@@ -63,6 +63,7 @@ final class ServletExchange implements Exchange, Submission.Handler {
   private Phase phase = Phase.IN_DISPATCH;
 
   private volatile @Nullable Handler handler;
+  private volatile @Nullable Handler lostDispatch;
   private volatile @Nullable Call call;
   private volatile @Nullable OwnedAttempt attempt;
 
@@ -87,7 +88,10 @@ final class ServletExchange implements Exchange, Submission.Handler {
     this.request = new Request(request, keyed.head(), body.unread());
     this.client = new ClientResponse(response);
     this.held = new HeldResponse(client, this.request::afterDispatch);
-    this.response = held.wrapped(BufferedRequest.isOnJetty(request));
+    // Jetty's dispatcher must find the real response, and so must the earlier filters in a later
+    // dispatch. Tomcat's must not while the handler runs, or it would close that after a forward.
+    boolean onJetty = BufferedRequest.isOnJetty(request);
+    this.response = held.wrapped(() -> onJetty || isOutsideHandler());
   }
 
   @Override
@@ -103,6 +107,20 @@ final class ServletExchange implements Exchange, Submission.Handler {
   @Override
   public HttpServletResponse response() {
     return response;
+  }
+
+  @Override
+  public void dropBody() {
+    held.dropBody();
+  }
+
+  @Override
+  public void inPlaceOfLostDispatch(Handler given) {
+    lostDispatch = given;
+  }
+
+  private synchronized boolean isOutsideHandler() {
+    return phase == Phase.AWAITING_DISPATCH || phase == Phase.ANSWERED;
   }
 
   Effect effect() {
@@ -137,6 +155,10 @@ final class ServletExchange implements Exchange, Submission.Handler {
 
   private void handle(Handler next) throws IOException, ServletException {
     next.handle();
+    if (client.wasUsedDirectly()) {
+      throw new IllegalStateException(
+          "the handler went round the ledger, and used the container's own response");
+    }
     if (startedAsync) {
       requireNonNull(async).suspend();
     } else {
@@ -177,21 +199,40 @@ final class ServletExchange implements Exchange, Submission.Handler {
     return request.getHeader(HeaderMap.OPERATION_ID);
   }
 
-  void noteAsyncTimeout() {
-    asyncTimedOut = true;
+  void noteAsyncTimeout(boolean isBeingAnswered) {
+    asyncTimedOut = isBeingAnswered;
   }
 
   /** The error that answers a timeout comes from a listener, while the work may be going on. */
   private Ending afterAsyncTimeout(Ending ending) {
-    return asyncTimedOut && ending.kind() == Ending.Kind.FAILURE
+    return asyncTimedOut && !ending.isSuccess()
         ? ending.takenFor(Ending.Kind.CUT_SHORT, ending.cause() + ", after its own timeout")
         : ending;
   }
 
-  /** False if the client has been answered, as at the ledger's timeout. */
-  synchronized boolean expectDispatch() {
-    phase = phase == Phase.ANSWERED ? phase : Phase.AWAITING_DISPATCH;
-    return phase != Phase.ANSWERED;
+  /** Has the container dispatch, unless the request is over, as at the ledger's timeout. */
+  void dispatch(Runnable container) {
+    Handler instead = lostDispatch;
+    if (move(Phase.IN_DISPATCH, Phase.AWAITING_DISPATCH)
+        || move(Phase.SUSPENDED, Phase.AWAITING_DISPATCH)) {
+      container.run();
+    } else if (instead != null) {
+      startedAsync = false;
+      resume(instead);
+    }
+  }
+
+  private void resume(Handler next) {
+    OwnedAttempt running = requireNonNull(attempt);
+    Runnable work =
+        () -> {
+          try {
+            handle(next);
+          } catch (Exception | Error e) {
+            running.fail(e);
+          }
+        };
+    runInContext(running.wrap(work));
   }
 
   /** Whether whatever the request reaches now is part of its attempt. */
@@ -220,17 +261,13 @@ final class ServletExchange implements Exchange, Submission.Handler {
 
     @Override
     public void run(Handler handler) throws IOException, ServletException {
-      OwnedAttempt attempt = requireNonNull(first.attempt);
-      Runnable work =
-          () -> {
-            try {
-              first.handle(handler);
-            } catch (Exception | Error e) {
-              attempt.fail(e);
-            }
-          };
-      first.runInContext(attempt.wrap(work));
+      first.resume(handler);
       first.leaveDispatch();
+    }
+
+    @Override
+    public void dropBody() {
+      first.dropBody();
     }
   }
 
@@ -335,8 +372,7 @@ final class ServletExchange implements Exchange, Submission.Handler {
       HeldAsyncContext started =
           new HeldAsyncContext(super.startAsync(given, response), ServletExchange.this, running);
       started.real.addListener(this);
-      // If the container ends the request by itself, that must not look like a success.
-      client.real.setStatus(HttpServletResponse.SC_INTERNAL_SERVER_ERROR);
+      client.failUnlessSent();
       async = started;
       startedAsync = true;
       if (earlier != null) {
@@ -364,9 +400,12 @@ final class ServletExchange implements Exchange, Submission.Handler {
       onCompleted();
     }
 
-    /** A client that leaves does not stop the handler. */
+    /** A client that leaves does not stop the handler, and needs no error page. */
     @Override
-    public void onError(AsyncEvent event) {}
+    public void onError(AsyncEvent event) {
+      client.abandon();
+      event.getAsyncContext().complete();
+    }
 
     @Override
     public void onTimeout(AsyncEvent event) {}

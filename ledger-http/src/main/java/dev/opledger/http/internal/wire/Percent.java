@@ -1,6 +1,9 @@
 package dev.opledger.http.internal.wire;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import java.net.URLDecoder;
+import java.net.URLEncoder;
 import java.util.Locale;
 import java.util.function.Predicate;
 import java.util.regex.Matcher;
@@ -13,7 +16,14 @@ import java.util.regex.Pattern;
 public final class Percent {
   private static final Pattern ESCAPE = Pattern.compile("%(\\p{XDigit}{2})");
 
+  private static final Pattern NOT_ASCII = Pattern.compile("[^\\x00-\\x7f]+");
+
   private Percent() {}
+
+  /** Escapes what a client should have: the characters outside ASCII. */
+  public static String escapeNonAscii(String text) {
+    return NOT_ASCII.matcher(text).replaceAll(found -> URLEncoder.encode(found.group(), UTF_8));
+  }
 
   /** Decodes the escapes whose byte, as one character, is wanted. The others get capital digits. */
   public static String decode(String text, Predicate<String> wanted) {

@@ -5,12 +5,17 @@ import static java.util.Objects.requireNonNullElse;
 import java.util.Locale;
 
 /**
- * A request without its body. The path and the query are as the client sent them.
+ * A request without its body. The path and the query are as the client sent them, but in ASCII.
  *
  * @param host without its port
  * @param query empty if there is none
  */
 public record RequestHead(String verb, String host, String path, String query, HeaderMap headers) {
+  public RequestHead {
+    path = Percent.escapeNonAscii(path);
+    query = Percent.escapeNonAscii(query);
+  }
+
   /**
    * Such as {@code application/json}: in lower case, with no parameters. Empty if there is none.
    */

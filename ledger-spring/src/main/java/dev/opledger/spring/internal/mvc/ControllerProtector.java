@@ -2,7 +2,6 @@ package dev.opledger.spring.internal.mvc;
 
 import static java.util.Objects.requireNonNull;
 
-import dev.opledger.Attempt;
 import dev.opledger.Effect;
 import dev.opledger.http.Exchange;
 import dev.opledger.http.IdempotencyFilter;
@@ -11,7 +10,6 @@ import dev.opledger.spring.internal.annotated.MethodSecurity;
 import dev.opledger.spring.internal.annotated.SignedIn;
 import dev.opledger.spring.internal.annotated.StrayAnnotations;
 import dev.opledger.spring.internal.transaction.SpringTransactions;
-import jakarta.servlet.ServletException;
 import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
 import java.io.IOException;
@@ -27,7 +25,6 @@ import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.core.Ordered;
 import org.springframework.util.function.SingletonSupplier;
-import org.springframework.web.context.request.async.WebAsyncUtils;
 import org.springframework.web.method.HandlerMethod;
 import org.springframework.web.servlet.HandlerAdapter;
 import org.springframework.web.servlet.ModelAndView;
@@ -119,50 +116,21 @@ public final class ControllerProtector
     HandlerMethod method = (HandlerMethod) handler;
     Protected found = find(method).orElseThrow();
     Exchange exchange = found.filter().open(request, response).orElse(null);
-    Rendering views = rendering.get();
     if (exchange == null) {
       return null;
-    } else if (!exchange.isKeyed()) {
-      return views.adapter.handle(exchange.request(), exchange.response(), handler);
     }
-    HttpServletRequest keyed = exchange.request();
-    keyed.setAttribute(Rendering.HANDLER, handler);
-    HttpServletResponse held = views.withErrorPages(keyed, exchange.response());
-    if (WebAsyncUtils.getAsyncManager(request).hasConcurrentResult()) {
-      run(exchange, () -> views.render(views.adapter.handle(keyed, held, handler), keyed, held));
-      return null;
+    Rendering views = rendering.get();
+    try (CurrentRequest unused =
+        new CurrentRequest(
+            exchange.request(),
+            exchange.isKeyed()
+                ? views.withErrorPages(exchange.request(), exchange.response())
+                : exchange.response())) {
+      return exchange.isKeyed()
+          ? new ControllerCall(exchange, method, views, transactions)
+              .run(claiming.get(), found.security())
+          : views.adapter.handle(exchange.request(), exchange.response(), handler);
     }
-    ClaimingMethod.Claim claim =
-        (arguments, invocation) -> {
-          MethodSecurity security = found.security();
-          if (security != null) {
-            security.check(method.getBean(), arguments);
-          }
-          transactions.releaseIdleConnection();
-          run(exchange, () -> views.render(invocation.invoke(transactions::flush), keyed, held));
-        };
-    keyed.setAttribute(ClaimingMethod.CLAIM, claim);
-    return claiming.get().handle(keyed, held, handler);
-  }
-
-  private interface Work {
-    void run() throws Exception;
-  }
-
-  private void run(Exchange exchange, Work work) throws IOException, ServletException {
-    exchange.run(
-        () -> {
-          try {
-            work.run();
-          } catch (IOException | ServletException | RuntimeException e) {
-            throw e;
-          } catch (Exception checked) {
-            throw new Checked(checked);
-          }
-          if (exchange.response().getStatus() >= HttpServletResponse.SC_BAD_REQUEST) {
-            transactions.noteFailure(Attempt.current(), null);
-          }
-        });
   }
 
   private boolean answer(
@@ -171,7 +139,11 @@ public final class ControllerProtector
       HttpServletRequest request,
       HttpServletResponse response)
       throws IOException {
-    Throwable own = thrown instanceof Checked ? requireNonNull(thrown.getCause()) : thrown;
+    if (thrown instanceof ControllerCall.Unwritten) {
+      return false;
+    }
+    Throwable own =
+        thrown instanceof ControllerCall.Carrier ? requireNonNull(thrown.getCause()) : thrown;
     if (transactions.afterFailure(own, () -> rendering.get().answer(own, request, response))) {
       return true;
     }
@@ -184,14 +156,5 @@ public final class ControllerProtector
       rendering.get().withErrorPages(request, response).sendError(HttpServletResponse.SC_FORBIDDEN);
     }
     return denied;
-  }
-
-  /** Carries a controller's checked exception through the filter. */
-  private static final class Checked extends ServletException {
-    private static final long serialVersionUID = 1L;
-
-    Checked(Exception cause) {
-      super(cause);
-    }
   }
 }

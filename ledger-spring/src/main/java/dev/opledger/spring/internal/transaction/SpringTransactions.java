@@ -139,7 +139,8 @@ public final class SpringTransactions implements AttemptWrapper {
 
   /**
    * Runs what answers a handler's exception. With no ledger the transaction has ended by then, so
-   * the work commits by itself, and waits for none of the handler's locks.
+   * the work commits by itself, and waits for none of the handler's locks. If the handler's writes
+   * are kept, the work commits with them.
    */
   public <T> T afterFailure(Throwable thrown, Supplier<T> answer) {
     RunningAttempts.Entry entry = attempts.current();
@@ -147,9 +148,10 @@ public final class SpringTransactions implements AttemptWrapper {
       return answer.get();
     }
     noteFailure(Attempt.current(), thrown);
-    if (!Attempt.current().keepsWritesOnRefusal()) {
-      entry.handler().spoil();
+    if (Attempt.current().keepsWritesOnRefusal()) {
+      return answer.get();
     }
+    entry.handler().spoil();
     TransactionStatus apart = application.manager().getTransaction(APART);
     try {
       return answer.get();
