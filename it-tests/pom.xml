@@ -44,6 +44,12 @@
       <artifactId>grpc-inprocess</artifactId>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>org.eclipse.jetty.ee11</groupId>
+      <artifactId>jetty-ee11-servlet</artifactId>
+      <version>${jetty.version}</version>
+      <scope>test</scope>
+    </dependency>
     <!-- Child processes share this class path, and would load its other transports and xDS. -->
     <dependency>
       <groupId>io.grpc</groupId>

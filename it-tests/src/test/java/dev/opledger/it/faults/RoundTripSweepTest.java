@@ -26,7 +26,8 @@ import org.junit.jupiter.params.provider.MethodSource;
 
 /**
  * Cuts the database connection at every round trip of a call in turn, in every way, and checks the
- * promises after each. The round trips are discovered by running the call.
+ * promises after each. The round trips are discovered by running the call, through the gRPC
+ * interceptor and through the servlet filter.
  *
  * <p>{@code -Dopledger.sweep.cuts=2} also cuts every round trip of the recovery from each cut.
  */
@@ -65,37 +66,52 @@ class RoundTripSweepTest {
     }
   }
 
+  enum Transport {
+    GRPC,
+    HTTP
+  }
+
+  record Method(Transport transport, Effect effect) {
+    Told call(String key) {
+      return (transport == Transport.GRPC ? teller.send(effect, key) : http.send(effect, key))
+          .join();
+    }
+  }
+
   private record Step(int trip, Mishap mishap) {}
 
   @AutoClose private static final Stage stage = new Stage();
   private static final Teller teller = stage.behindRelay();
+  private static final HttpBank http = stage.closeAtEnd(teller.overHttp());
 
   static Stream<Arguments> calls() {
-    return Stream.of(Effect.values())
-        .flatMap(effect -> Stream.of(Course.values()).map(course -> Arguments.of(effect, course)));
+    return Stream.of(Transport.values())
+        .flatMap(
+            transport -> Stream.of(Effect.values()).map(effect -> new Method(transport, effect)))
+        .flatMap(method -> Stream.of(Course.values()).map(course -> Arguments.of(method, course)));
   }
 
   @ParameterizedTest
   @MethodSource("calls")
-  void promisesHoldWhicheverRoundTripIsCut(Effect effect, Course course) {
-    List<Trip> plain = run(effect, course, List.of());
+  void promisesHoldWhicheverRoundTripIsCut(Method method, Course course) {
+    List<Trip> plain = run(method, course, List.of());
     // If the relay took the ledger's statements for upkeep, they would never be cut.
     assertThat(plain).hasSizeGreaterThan(1);
     assertThat(plain.get(0).kind()).isEqualTo(Kind.CLAIM);
     assertThat(plain.get(plain.size() - 1).kind())
         .isIn(Kind.HANDLER_COMMIT, Kind.TRANSITION, Kind.READ);
 
-    int runs = cutEach(effect, course, List.of());
+    int runs = cutEach(method, course, List.of());
 
     assertThat(runs).isGreaterThanOrEqualTo(2 * Mishap.values().length);
-    System.out.printf("%s %s: %d runs over %s%n", effect, course, runs, plain);
+    System.out.printf("%s %s: %d runs over %s%n", method, course, runs, plain);
   }
 
   /**
    * Extends a plan by a cut of each later round trip, and returns how many runs that took. It goes
    * on until a call ends before its cut, because a slow handler makes one more round trip.
    */
-  private static int cutEach(Effect effect, Course course, List<Step> plan) {
+  private static int cutEach(Method method, Course course, List<Step> plan) {
     if (plan.size() == CUTS_PER_CALL) {
       return 0;
     }
@@ -104,22 +120,22 @@ class RoundTripSweepTest {
       for (int trip = plan.isEmpty() ? 0 : plan.get(plan.size() - 1).trip() + 1; ; trip++) {
         List<Step> longer = new ArrayList<>(plan);
         longer.add(new Step(trip, mishap));
-        if (run(effect, course, longer).size() <= trip) {
+        if (run(method, course, longer).size() <= trip) {
           break;
         }
-        runs += 1 + cutEach(effect, course, longer);
+        runs += 1 + cutEach(method, course, longer);
       }
     }
     return runs;
   }
 
   /** Makes one call under a plan of cuts, checks it and its retries, and returns its trips. */
-  private static List<Trip> run(Effect effect, Course course, List<Step> plan) {
+  private static List<Trip> run(Method method, Course course, List<Step> plan) {
     String key = UUID.randomUUID().toString();
     teller.beforeAnswering = () -> {};
     if (course.earlier != null) {
       teller.ends = course.earlier;
-      assertThat(teller.call(effect, key).verdict()).isEqualTo(course.earlier.verdict());
+      assertThat(method.call(key).verdict()).isEqualTo(course.earlier.verdict());
       teller.awaitIdle();
     }
     List<Trip> trips = new CopyOnWriteArrayList<>();
@@ -133,7 +149,7 @@ class RoundTripSweepTest {
 
     teller.ends = course.ends;
     teller.bank.starts.set(0);
-    Told told = teller.call(effect, key);
+    Told told = method.call(key);
     teller.awaitIdle();
     counter.cancel();
     String what = "%s in %s".formatted(plan, trips);
@@ -143,17 +159,17 @@ class RoundTripSweepTest {
         .hasSize((int) plan.stream().filter(step -> step.trip() < trips.size()).count());
 
     deliver(cuts, Mishap.ARRIVES_AFTER_THE_ANSWER);
-    checkAnswer(effect, course, key, told, what);
-    checkRetry(effect, key, told, () -> deliver(cuts, Mishap.ARRIVES_DURING_THE_RETRY), what);
+    checkAnswer(method, course, key, told, what);
+    checkRetry(method, key, told, () -> deliver(cuts, Mishap.ARRIVES_DURING_THE_RETRY), what);
     return trips;
   }
 
   private static void checkAnswer(
-      Effect effect, Course course, String key, Told told, String what) {
+      Method method, Course course, String key, Told told, String what) {
     boolean replay = course == Course.REPLAY;
     // Only a handler's own transaction can be lost with its connection. The ledger repeats the
     // rest.
-    if (effect == Effect.EXTERNAL || replay) {
+    if (method.effect() == Effect.EXTERNAL || replay) {
       assertThat(told.verdict()).as(what).isEqualTo(course.ends.verdict());
     } else {
       assertThat(told.verdict()).as(what).isIn(course.ends.verdict(), "NOT_APPLIED");
@@ -166,10 +182,10 @@ class RoundTripSweepTest {
 
   /** The retry's handler would succeed, so it shows any outcome that was told but not kept. */
   private static void checkRetry(
-      Effect effect, String key, Told told, Runnable lateRequests, String what) {
+      Method method, String key, Told told, Runnable lateRequests, String what) {
     teller.ends = Ends.APPLIED;
     teller.beforeAnswering = lateRequests::run;
-    Told retry = teller.call(effect, key);
+    Told retry = method.call(key);
     lateRequests.run();
 
     if (stateAfter(told).equals("RELEASED")) {
@@ -178,7 +194,7 @@ class RoundTripSweepTest {
     } else {
       assertThat(retry).as(what).isEqualTo(told.asReplay());
     }
-    assertThat(teller.call(effect, key)).as(what).isEqualTo(retry.asReplay());
+    assertThat(method.call(key)).as(what).isEqualTo(retry.asReplay());
     assertThat(stage.effects(key, teller)).as(what).isEqualTo(receipts(retry));
     teller.awaitIdle();
   }

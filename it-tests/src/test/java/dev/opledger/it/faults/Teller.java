@@ -3,6 +3,8 @@ package dev.opledger.it.faults;
 import dev.opledger.Attempt;
 import dev.opledger.Effect;
 import dev.opledger.demo.v1.PayoutResponse;
+import dev.opledger.demo.v1.TransferRequest;
+import dev.opledger.demo.v1.TransferResponse;
 import dev.opledger.fixtures.Exchange;
 import dev.opledger.fixtures.Unchecked;
 import dev.opledger.fixtures.Waiting;
@@ -27,13 +29,15 @@ import java.util.function.Function;
 final class Teller implements AutoCloseable {
   /** How a handler ends, and the verdict that its caller then gets. */
   enum Ends {
-    APPLIED(Status.Code.OK),
-    REFUSED(Status.Code.FAILED_PRECONDITION),
-    WITHOUT_EFFECT(Status.Code.ABORTED);
+    APPLIED(Status.Code.OK, 201),
+    REFUSED(Status.Code.FAILED_PRECONDITION, 402),
+    WITHOUT_EFFECT(Status.Code.ABORTED, 409);
 
+    final int httpStatus;
     private final Status.Code code;
 
-    Ends(Status.Code code) {
+    Ends(Status.Code code, int httpStatus) {
+      this.httpStatus = httpStatus;
       this.code = code;
     }
 
@@ -41,6 +45,9 @@ final class Teller implements AutoCloseable {
       return code.name();
     }
   }
+
+  /** What a handler has to answer. Only one that ends {@code APPLIED} sends its receipt. */
+  record Handled(Ends ends, String receipt) {}
 
   /** What a caller was told. The receipt is null unless the verdict is OK. */
   record Told(String verdict, String receipt, boolean replayed) {
@@ -75,19 +82,27 @@ final class Teller implements AutoCloseable {
   Teller(TestBank.Builder builder) {
     bank = builder.start();
     bank.onTransfer =
-        (request, call) -> {
-          Ends ending = ends;
-          end(ending, request.getMemo(), call, bank.debit(request));
-        };
+        (request, call) ->
+            answer(
+                call,
+                handle(Effect.TRANSACTIONAL, request.getMemo()),
+                id -> TransferResponse.newBuilder().setTransferId(Long.parseLong(id)).build());
     bank.onPayout =
-        (request, call) -> {
-          Ends ending = ends;
-          PayoutResponse receipt = TestBank.payoutReceipt();
-          if (ending == Ends.APPLIED) {
-            payouts(request.getMemo()).add(receipt.getPayoutId());
-          }
-          end(ending, request.getMemo(), call, receipt);
-        };
+        (request, call) ->
+            answer(
+                call,
+                handle(Effect.EXTERNAL, request.getMemo()),
+                id -> PayoutResponse.newBuilder().setPayoutId(id).build());
+  }
+
+  /** Serves the same handlers on the same ledger through the servlet filter. */
+  HttpBank overHttp() {
+    return new HttpBank(
+        bank.ledger(),
+        (effect, key) -> {
+          bank.starts.incrementAndGet();
+          return handle(effect, key);
+        });
   }
 
   CompletableFuture<Told> send(Effect effect, String key) {
@@ -138,21 +153,37 @@ final class Teller implements AutoCloseable {
     bank.close();
   }
 
-  private <T> void end(Ends ending, String key, ServerCall<?, T> call, T receipt) throws Exception {
+  private Handled handle(Effect effect, String key) throws Exception {
+    Ends ending = ends;
+    String receipt;
+    if (effect == Effect.TRANSACTIONAL) {
+      TransferRequest request = TransferRequest.newBuilder().setMemo(key).build();
+      receipt = Long.toString(bank.debit(request).getTransferId());
+    } else {
+      receipt = TestBank.payoutReceipt().getPayoutId();
+      if (ending == Ends.APPLIED) {
+        payouts(key).add(receipt);
+      }
+    }
     beforeAnswering.run();
     Pause pause = pauses.get(key);
     if (pause != null) {
       pause.reached.complete(null);
       pause.resumed.join();
     }
-    if (ending == Ends.APPLIED) {
-      TestBank.answer(call, receipt);
-      return;
-    }
     if (ending == Ends.WITHOUT_EFFECT) {
       Attempt.current().declareNotApplied();
     }
-    call.close(ending.code.toStatus(), new Metadata());
+    return new Handled(ending, receipt);
+  }
+
+  private static <T> void answer(
+      ServerCall<?, T> call, Handled handled, Function<String, T> response) {
+    if (handled.ends() == Ends.APPLIED) {
+      TestBank.answer(call, response.apply(handled.receipt()));
+    } else {
+      call.close(handled.ends().code.toStatus(), new Metadata());
+    }
   }
 
   private static <T> Told told(Exchange<T> seen, Function<T, String> receipt) {
