@@ -39,6 +39,12 @@
       <artifactId>HdrHistogram</artifactId>
       <version>2.2.2</version>
     </dependency>
+    <!-- The container of the servlet filter, and of the HTTP proxy's upstream. -->
+    <dependency>
+      <groupId>org.eclipse.jetty.ee11</groupId>
+      <artifactId>jetty-ee11-servlet</artifactId>
+      <version>${jetty.version}</version>
+    </dependency>
     <!-- A contender in the benchmark; nothing else uses it. -->
     <dependency>
       <groupId>dev.dbos</groupId>

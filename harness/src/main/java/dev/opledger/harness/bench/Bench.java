@@ -54,7 +54,7 @@ public final class Bench implements Callable<Integer> {
       return ExitCode.OK;
     }
     Set<Row> rows = options.rows();
-    Set<Row> apart = Set.of(Row.SPRING_TEXTBOOK, Row.PROXY_TEXTBOOK);
+    Set<Row> apart = Set.of(Row.SPRING_TEXTBOOK, Row.HTTP_TEXTBOOK, Row.PROXY_TEXTBOOK);
     List<Row> library =
         rows.stream().filter(row -> row.isComparison() && !apart.contains(row)).toList();
     Summary summary = new Summary();
@@ -64,7 +64,7 @@ public final class Bench implements Callable<Integer> {
       }
       for (Row row : Sets.intersection(rows, apart)) {
         Duration warmUp =
-            options.warmUp().dividedBy(4).multipliedBy(row == Row.SPRING_TEXTBOOK ? 3 : 2);
+            options.warmUp().dividedBy(4).multipliedBy(row == Row.PROXY_TEXTBOOK ? 2 : 3);
         part(row.label, summary, rig -> new Comparisons(rig).run(List.of(row), warmUp));
       }
       if (rows.contains(Row.PROXY)) {

@@ -77,7 +77,7 @@ final class Comparisons {
   private Lane lane(String workload, String contender) {
     String setting =
         switch (workload) {
-          case "remote", "spring", "proxy" -> workload;
+          case "remote", "spring", "http", "proxy" -> workload;
           case LONE_PROXY -> "proxy";
           default -> "library";
         };
@@ -110,6 +110,8 @@ final class Comparisons {
       case "remote-opledger" -> Contender.opledger(site.remote(), OPLEDGER);
       case "spring-textbook" -> SpringContenders.textbook(site);
       case "spring-opledger" -> SpringContenders.starter(site);
+      case "http-textbook" -> HttpContenders.textbook(site);
+      case "http-opledger" -> HttpContenders.filter(site);
       case "proxy-opledger" -> Executable.proxy(site);
       default -> throw new IllegalArgumentException(name);
     };

@@ -21,7 +21,7 @@ import java.util.List;
 import java.util.function.Function;
 import javax.sql.DataSource;
 
-/** One way to serve the teller, on a gRPC server of its own with default settings. */
+/** One way to serve the teller, on a server of its own with default settings. */
 final class Contender implements AutoCloseable {
   /** What {@link PostgresLedger} may open besides the application's pool. */
   static final int LEDGER_CONNECTIONS = 8;
@@ -61,9 +61,13 @@ final class Contender implements AutoCloseable {
   private final List<AutoCloseable> owned;
 
   Contender(int port, AutoCloseable... owned) {
+    this(port, new GrpcTransport(port), List.of(owned));
+  }
+
+  Contender(int port, Transport transport, List<AutoCloseable> owned) {
     this.port = port;
-    this.load = new Load(port);
-    this.owned = List.of(owned);
+    this.load = new Load(transport);
+    this.owned = owned;
   }
 
   private static Contender serving(ServerServiceDefinition service, AutoCloseable... owned) {

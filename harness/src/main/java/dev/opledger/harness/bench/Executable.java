@@ -105,7 +105,7 @@ final class Executable {
       Teller teller,
       Supplier<Call<?, ?>> calls,
       BiConsumer<ServerProcess, Lane> use) {
-    try (Load load = new Load(process.port())) {
+    try (Load load = new Load(new GrpcTransport(process.port()))) {
       Lane.requireProtection(load, teller, calls);
       use.accept(process, Lane.fresh(load, teller, Load.CLIENTS, calls));
     } catch (RuntimeException e) {

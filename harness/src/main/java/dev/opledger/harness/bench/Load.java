@@ -1,12 +1,5 @@
 package dev.opledger.harness.bench;
 
-import io.grpc.CallOptions;
-import io.grpc.ClientCall;
-import io.grpc.Grpc;
-import io.grpc.InsecureChannelCredentials;
-import io.grpc.ManagedChannel;
-import io.grpc.Metadata;
-import io.grpc.Status;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
@@ -16,12 +9,11 @@ import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import org.HdrHistogram.ConcurrentHistogram;
 import org.HdrHistogram.Histogram;
-import org.jspecify.annotations.Nullable;
 
 /**
- * Closed-loop clients on one loopback connection: each sends its next call when the last is
- * answered. They are callbacks on the transport's thread, so they take little CPU from what is
- * measured. Nothing is retried, and one failed call fails the run.
+ * Closed-loop clients on loopback: each sends its next call when the last is answered. They are
+ * callbacks on the transport's thread, so they take little CPU from what is measured. Nothing is
+ * retried, and one failed call fails the run.
  */
 final class Load implements AutoCloseable {
   static final int CLIENTS = 64;
@@ -35,14 +27,10 @@ final class Load implements AutoCloseable {
     }
   }
 
-  private final ManagedChannel channel;
+  private final Transport transport;
 
-  Load(int port) {
-    channel =
-        Grpc.newChannelBuilderForAddress("127.0.0.1", port, InsecureChannelCredentials.create())
-            .directExecutor()
-            .disableRetry()
-            .build();
+  Load(Transport transport) {
+    this.transport = transport;
   }
 
   Sample runFor(Duration length, int clients, Supplier<Call<?, ?>> calls) {
@@ -58,7 +46,7 @@ final class Load implements AutoCloseable {
 
   @Override
   public void close() {
-    channel.shutdownNow();
+    transport.close();
   }
 
   private final class Run {
@@ -95,37 +83,20 @@ final class Load implements AutoCloseable {
 
     private <Q, R> void send(Call<Q, R> call) {
       long sentNanos = System.nanoTime();
-      Metadata headers = new Metadata();
-      headers.put(Call.KEY_HEADER, call.key());
-      ClientCall<Q, R> rpc = channel.newCall(call.method(), CallOptions.DEFAULT);
-      rpc.start(
-          new ClientCall.Listener<>() {
-            private @Nullable R answer;
-
-            @Override
-            public void onMessage(R message) {
-              answer = message;
-            }
-
-            @Override
-            public void onClose(Status status, Metadata trailers) {
-              latencyMicros.recordValue((System.nanoTime() - sentNanos) / 1000);
-              try {
-                if (!status.isOk() || answer == null) {
-                  throw new IllegalStateException("a call failed: " + status);
-                }
-                call.onAnswer().accept(answer);
-                answered.add(call.key());
-                next();
-              } catch (RuntimeException e) {
-                endNanos.completeExceptionally(e);
-              }
+      transport.send(
+          call,
+          answer -> {
+            latencyMicros.recordValue((System.nanoTime() - sentNanos) / 1000);
+            try {
+              call.onAnswer().accept(answer);
+              answered.add(call.key());
+              next();
+            } catch (RuntimeException e) {
+              endNanos.completeExceptionally(e);
             }
           },
-          headers);
-      rpc.request(2);
-      rpc.sendMessage(call.request());
-      rpc.halfClose();
+          why ->
+              endNanos.completeExceptionally(new IllegalStateException("a call failed: " + why)));
     }
   }
 }

@@ -24,7 +24,7 @@ final class Options {
       paramLabel = "ROW",
       description =
           "A comparison such as transactional/textbook, or all of a workload: transactional,"
-              + " external, replay, single-client, remote, spring, proxy, scale, soak, soak-demo.")
+              + " external, replay, single-client, remote, spring, http, proxy, scale, soak, soak-demo.")
   List<String> only = new ArrayList<>();
 
   @Option(names = "--rounds", paramLabel = "N", description = "Default: 50, or 22 if quick.")
@@ -40,7 +40,7 @@ final class Options {
       names = "--warmup",
       paramLabel = "SECONDS",
       description =
-          "The longest warm-up of each part. Default: 240, or 100 if quick. Spring gets three quarters, and the proxy half.")
+          "The longest warm-up of each part. Default: 240, or 100 if quick. Spring and HTTP get three quarters, and the proxy half.")
   @Nullable Integer warmUpSeconds;
 
   @Option(

@@ -104,7 +104,7 @@ final class Profiler {
             round.callsPerSecond(),
             file);
         if (hasStatements) {
-          System.out.println("Statements, per gRPC call (their times include waiting for a CPU):");
+          System.out.println("Statements, per call (their times include waiting for a CPU):");
           print(database.queryRows(STATEMENTS, round.calls()));
         }
         FlightDigest.print(file, round.calls());

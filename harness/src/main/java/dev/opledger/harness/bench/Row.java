@@ -15,6 +15,7 @@ enum Row {
   SINGLE_CLIENT_RELEASE("single-client/release"),
   REMOTE_TEXTBOOK("remote/textbook"),
   SPRING_TEXTBOOK("spring/textbook"),
+  HTTP_TEXTBOOK("http/textbook"),
   PROXY_TEXTBOOK("proxy/textbook"),
   PROXY("proxy"),
   SCALE("scale"),

@@ -11,6 +11,7 @@ import io.grpc.BindableService;
 import io.grpc.stub.StreamObserver;
 import java.sql.Connection;
 import javax.sql.DataSource;
+import org.springframework.boot.WebApplicationType;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.context.ConfigurableApplicationContext;
@@ -35,6 +36,7 @@ final class SpringContenders {
   private static Contender start(Contender.Site site, Class<?> application, int connections) {
     ConfigurableApplicationContext context =
         new SpringApplicationBuilder(application, JpaTeller.class)
+            .web(WebApplicationType.NONE)
             .registerShutdownHook(false)
             .properties(
                 "spring.main.banner-mode=off",

@@ -104,13 +104,18 @@ final class Textbook {
 
   /** The current call's row. */
   static final class Entry {
-    private final String key = Endpoint.HEADER.get();
+    private final String key;
     private final String method;
     private final byte[] requestHash;
 
     Entry(MethodDescriptor<?, ?> method, Message request) {
-      this.method = method.getFullMethodName();
-      this.requestHash = Hashing.sha256().hashBytes(request.toByteArray()).asBytes();
+      this(Endpoint.HEADER.get(), method.getFullMethodName(), request.toByteArray());
+    }
+
+    Entry(String key, String method, byte[] request) {
+      this.key = key;
+      this.method = method;
+      this.requestHash = Hashing.sha256().hashBytes(request).asBytes();
     }
 
     boolean claim(Connection connection) throws SQLException {
@@ -118,10 +123,22 @@ final class Textbook {
     }
 
     void complete(Connection connection, Message response) throws SQLException {
-      write(connection, COMPLETE, response.toByteArray());
+      complete(connection, response.toByteArray());
+    }
+
+    void complete(Connection connection, byte[] response) throws SQLException {
+      write(connection, COMPLETE, response);
     }
 
     <R> R replay(Connection connection, Parser<R> parser) throws SQLException {
+      try {
+        return parser.parseFrom(storedResponse(connection));
+      } catch (InvalidProtocolBufferException e) {
+        throw new IllegalStateException(e);
+      }
+    }
+
+    byte[] storedResponse(Connection connection) throws SQLException {
       try (PreparedStatement read = connection.prepareStatement(READ)) {
         identify(read, 1);
         try (ResultSet row = read.executeQuery()) {
@@ -133,10 +150,8 @@ final class Textbook {
           if (response == null) {
             throw Status.ABORTED.withDescription("in progress").asRuntimeException();
           }
-          return parser.parseFrom(response);
+          return response;
         }
-      } catch (InvalidProtocolBufferException e) {
-        throw new IllegalStateException(e);
       }
     }
 
