@@ -50,7 +50,8 @@ public final class Chaos implements Callable<Integer> {
 
   enum Upstream {
     PYTHON,
-    NODE
+    NODE,
+    DJANGO
   }
 
   @SuppressWarnings("NullAway.Init") // picocli sets it.
@@ -90,7 +91,7 @@ public final class Chaos implements Callable<Integer> {
 
   @Option(
       names = "--upstream",
-      paramLabel = "python|node",
+      paramLabel = "python|node|django",
       description =
           "Runs that shop of examples/ behind two proxies, with effect: transactional, in place"
               + " of the demo. It takes only --seed and --keys.")
@@ -148,6 +149,7 @@ public final class Chaos implements Callable<Integer> {
       Summary summary = new Summary();
       summary.addKeys(keys);
       summary.addFaults(faults.injected(), deployment);
+      summary.addHttp(keys, faults.injected(), deployment);
       summary.addScripts(new Journal(directory).read());
       summary.addLedger(keys, evidence, checker);
       summary.addViolations(violations);

@@ -332,10 +332,11 @@ final class Checker {
   }
 
   private String describe(Key key) {
-    return "%s (%s) was told %s; effects %s; %s%s"
+    return "%s (%s, %s) was told %s; effects %s; %s%s"
         .formatted(
             key.text(),
             key.route(),
+            key.transport(),
             key.verdicts(),
             evidence.effectsOf(key),
             evidence.rowOf(key),

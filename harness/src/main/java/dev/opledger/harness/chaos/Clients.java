@@ -4,6 +4,7 @@ import dev.opledger.fixtures.Waiting;
 import dev.opledger.harness.chaos.Backends.Pause;
 import dev.opledger.harness.chaos.Key.Answer;
 import dev.opledger.harness.chaos.Key.Route;
+import dev.opledger.harness.chaos.Key.Transport;
 import dev.opledger.harness.chaos.Requests.Request;
 import java.util.List;
 import java.util.Queue;
@@ -47,6 +48,7 @@ final class Clients implements AutoCloseable {
   private static final int UNKNOWN_ANSWERS_BEFORE_GIVING_UP = 3;
 
   private final Deployment deployment;
+  private final Requests requests = new Requests();
   private final Queue<Key> keys = new ConcurrentLinkedQueue<>();
   private final AtomicInteger notBegun = new AtomicInteger();
   private final AtomicInteger brought = new AtomicInteger();
@@ -75,7 +77,7 @@ final class Clients implements AutoCloseable {
     SplittableRandom random = new SplittableRandom(0);
     for (int n = 1; n <= WARM_UP_WAVES * WAVE_KEYS; n++) {
       Route route = n % WAVE_KEYS == 1 ? Route.LARGE_RESPONSE : WARM_UP.get(n % WARM_UP.size());
-      bring(new Key("warm-up-" + n, route), random.split());
+      bring(newKey("warm-up-" + n, route, random), random.split());
       if (n % WAVE_KEYS == 0) {
         Waiting.until(() -> keys.stream().noneMatch(key -> key.answers().isEmpty()));
       }
@@ -90,16 +92,22 @@ final class Clients implements AutoCloseable {
       while (waiting.size() - notBegun.get() >= MAX_WAITING && running.getAsBoolean()) {
         Thread.sleep(10);
       }
-      bring(new Key("key-" + n, chooseRoute(n, perSecond, random)), random.split());
+      bring(newKey("key-" + n, chooseRoute(n, perSecond, random), random), random.split());
     }
+  }
+
+  /** One key in three goes over HTTP, so the HTTP proxy gets as many as each gRPC proxy. */
+  private static Key newKey(String text, Route route, SplittableRandom random) {
+    boolean http = route.isServedOverHttp() && random.nextInt(3) == 0;
+    return new Key(text, route, http ? Transport.HTTP : Transport.GRPC);
   }
 
   private void bring(Key key, SplittableRandom random) {
     keys.add(key);
     brought.incrementAndGet();
     Pause pause = key.route() == Route.TRANSFER ? choosePause(random) : null;
-    Request request = Requests.of(key, pause, random);
-    int node = random.nextInt(deployment.serving(key.route()).size());
+    Request request = requests.of(key, pause, random);
+    int node = random.nextInt(deployment.serving(key).size());
     // A paused handler may be frozen, and then needs a rival; a paused commit may be cut.
     boolean raced = pause == Pause.IN_HANDLER || random.nextInt(100) < 10;
     boolean retries = raced || random.nextInt(100) >= (pause == null ? 20 : 50);
@@ -133,11 +141,12 @@ final class Clients implements AutoCloseable {
 
   private static int perThousand(Route route) {
     return switch (route) {
-      case TRANSFER -> 402;
+      case TRANSFER -> 342;
       case EMPTY_COMPLETION -> 30;
       case COMPLETED -> 120;
       case PAYOUT -> 140;
-      case PROXIED -> 120;
+      // With fewer, a proxy that never paused would stay under the mark of a flood.
+      case PROXIED -> 180;
       case LARGE_RESPONSE -> 6;
       case OVERSIZED_RESPONSE -> 2;
       case MISBEHAVING -> 50;
@@ -188,7 +197,7 @@ final class Clients implements AutoCloseable {
     }
 
     private void call() {
-      List<Node> nodes = deployment.serving(key.route());
+      List<Node> nodes = deployment.serving(key);
       var unused =
           request.send(nodes.get(turn++ % nodes.size()), patienceMillis).thenAccept(this::hear);
     }
@@ -216,5 +225,6 @@ final class Clients implements AutoCloseable {
   @Override
   public void close() {
     timer.shutdownNow();
+    requests.close();
   }
 }

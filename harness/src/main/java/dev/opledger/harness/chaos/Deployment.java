@@ -1,6 +1,7 @@
 package dev.opledger.harness.chaos;
 
 import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.harness.chaos.library.HttpBank;
 import dev.opledger.harness.chaos.library.LibraryServer;
 import dev.opledger.harness.chaos.spring.SpringServer;
 import dev.opledger.server.Main;
@@ -12,13 +13,17 @@ import java.util.stream.Stream;
 
 /**
  * Everything that runs on one ledger: a demo, two applications on the library, one on the Spring
- * starter, two proxies, and the provider.
+ * starter, two gRPC proxies, one HTTP proxy, and the provider. A second HTTP proxy would be one
+ * more cold JVM for two cores to carry. Races between instances over HTTP are left to the filter,
+ * which both applications on the library have.
  */
 final class Deployment implements AutoCloseable {
   static final int ACCOUNTS = 1_000;
   static final long OPENING_BALANCE = 1_000_000_000;
 
   private static final String POLICY = "methods: [{match: '*/Transfer', effect: transactional}]";
+  private static final String HTTP_POLICY =
+      "methods: [{match: 'POST " + HttpBank.TRANSFERS + "', effect: transactional}]";
 
   private final Databases databases;
   private final Provider provider;
@@ -26,6 +31,7 @@ final class Deployment implements AutoCloseable {
   private final List<Node> libraries;
   private final Node spring;
   private final List<Node> proxies;
+  private final Node httpProxy;
 
   /** Logs, and the files that the handlers share, go to {@code directory}. */
   Deployment(Databases databases, Path directory) throws IOException {
@@ -47,6 +53,17 @@ final class Deployment implements AutoCloseable {
         Stream.of("proxy-1", "proxy-2")
             .map(name -> new Node(name, databases, directory, Main.class, serve))
             .toList();
+    httpProxy =
+        new Node(
+            "httpproxy-1",
+            databases,
+            directory,
+            Main.class,
+            "serve",
+            "--upstream=http://127.0.0.1:" + provider.httpPort(),
+            "--service=provider",
+            "--caller=single",
+            "--policy=" + Files.writeString(directory.resolve("http-policy.yaml"), HTTP_POLICY));
     for (Node node : nodes()) {
       node.start();
     }
@@ -74,11 +91,19 @@ final class Deployment implements AutoCloseable {
   }
 
   List<Node> nodes() {
-    return Stream.of(List.of(demo), libraries, List.of(spring), proxies)
+    return Stream.of(List.of(demo), libraries, List.of(spring), proxies, List.of(httpProxy))
         .flatMap(List::stream)
         .toList();
   }
 
+  List<Node> serving(Key key) {
+    if (key.transport() == Key.Transport.HTTP) {
+      return key.route().isProxied() ? List.of(httpProxy) : libraries;
+    }
+    return serving(key.route());
+  }
+
+  /** Over gRPC. */
   List<Node> serving(Key.Route route) {
     return switch (route) {
       case TRANSFER ->

@@ -9,9 +9,16 @@ import java.util.concurrent.CopyOnWriteArrayList;
  * One idempotency key and every answer to it. The key is also its request's memo, which ties an
  * effect to it without asking the ledger.
  */
-record Key(String text, Route route, List<Answer> answers) {
+record Key(String text, Route route, Transport transport, List<Answer> answers) {
   private static final String ID_PREFIX = "op1_";
   private static final int SHORT_HASH_DIGITS = 12;
+
+  /** It chooses the servers of a key, and has no part in how the key is judged. */
+  enum Transport {
+    GRPC,
+    /** Through the servlet filter or the HTTP proxy. */
+    HTTP
+  }
 
   enum Route {
     /** {@code TRANSACTIONAL}, in the demo's bank. */
@@ -44,6 +51,17 @@ record Key(String text, Route route, List<Answer> answers) {
       return this == TRANSFER || this == MISBEHAVING;
     }
 
+    boolean isServedOverHttp() {
+      return switch (this) {
+        case TRANSFER, PAYOUT, COMPLETED, EMPTY_COMPLETION, PROXIED -> true;
+        default -> false;
+      };
+    }
+
+    boolean isProxied() {
+      return this == COMPLETED || this == EMPTY_COMPLETION || this == PROXIED || isLarge();
+    }
+
     boolean isLarge() {
       return this == LARGE_RESPONSE || this == OVERSIZED_RESPONSE;
     }
@@ -70,7 +88,11 @@ record Key(String text, Route route, List<Answer> answers) {
   }
 
   Key(String text, Route route) {
-    this(text, route, new CopyOnWriteArrayList<>());
+    this(text, route, Transport.GRPC);
+  }
+
+  Key(String text, Route route, Transport transport) {
+    this(text, route, transport, new CopyOnWriteArrayList<>());
   }
 
   static String hashOf(String text) {

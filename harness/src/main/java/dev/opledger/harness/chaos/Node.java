@@ -23,7 +23,10 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.OptionalInt;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.regex.Matcher;
@@ -48,14 +51,16 @@ final class Node implements AutoCloseable {
 
   private static final int MAX_STARTS = 10;
   private static final Pattern INSTANCE = Pattern.compile("Started as instance (\\p{XDigit}+)");
+  private static final Pattern FILTER = Pattern.compile("(?m)^ +Filter +\\S+:(\\d+)");
 
-  private record Running(ServerProcess process, Channel channel, String instance) {}
+  private record Running(ServerProcess process, Channel channel, int httpPort, String instance) {}
 
   private final String name;
   private final Path log;
   private final List<Relay> network;
   private final ServerProcess.Builder builder;
   private final AtomicLong lastServedMillis = new AtomicLong();
+  private final Set<String> instances = ConcurrentHashMap.newKeySet();
   private volatile @Nullable Running running;
 
   Node(String name, Databases databases, Path directory, Class<?> main, String... command) {
@@ -101,7 +106,10 @@ final class Node implements AutoCloseable {
       if (!instance.find()) {
         throw new IllegalStateException("No instance is named in:\n" + process.output());
       }
-      running = new Running(process, takingAnySize(process.channel()), instance.group(1));
+      instances.add(instance.group(1));
+      Matcher filter = FILTER.matcher(process.output());
+      int httpPort = filter.find() ? Integer.parseInt(filter.group(1)) : process.port();
+      running = new Running(process, takingAnySize(process.channel()), httpPort, instance.group(1));
       return;
     }
   }
@@ -220,6 +228,17 @@ final class Node implements AutoCloseable {
 
   Channel channel() {
     return running().channel();
+  }
+
+  /** Empty while no process runs, since another may be given the port of one that was killed. */
+  OptionalInt httpPort() {
+    Running current = running();
+    return current.process().isAlive() ? OptionalInt.of(current.httpPort()) : OptionalInt.empty();
+  }
+
+  /** Whether one of its processes had this name in the ledger. */
+  boolean hasBeen(String instance) {
+    return instances.contains(instance);
   }
 
   /** The current process's name in the ledger. */

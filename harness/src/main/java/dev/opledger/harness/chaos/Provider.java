@@ -6,6 +6,8 @@ import dev.opledger.demo.v1.PayoutResponse;
 import dev.opledger.demo.v1.TransferRequest;
 import dev.opledger.demo.v1.TransferResponse;
 import dev.opledger.grpc.internal.wire.Headers;
+import dev.opledger.harness.chaos.library.HttpBank;
+import dev.opledger.http.internal.wire.HeaderMap;
 import io.grpc.Context;
 import io.grpc.Contexts;
 import io.grpc.Metadata;
@@ -18,6 +20,12 @@ import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.grpc.protobuf.services.ProtoReflectionServiceV1;
 import io.grpc.stub.ServerCallStreamObserver;
 import io.grpc.stub.StreamObserver;
+import jakarta.servlet.FilterChain;
+import jakarta.servlet.ServletException;
+import jakarta.servlet.ServletRequest;
+import jakarta.servlet.ServletResponse;
+import jakarta.servlet.http.HttpServletRequest;
+import jakarta.servlet.http.HttpServletResponse;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -37,7 +45,8 @@ import java.util.logging.Logger;
 import java.util.zip.CRC32;
 
 /**
- * The service behind the proxy. It pays each time that it is asked, and completes each transfer.
+ * The service behind the proxies, over gRPC and over HTTP. It pays each time that it is asked, and
+ * completes each transfer.
  */
 final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor, AutoCloseable {
   /** This payee's first call is declared not applied, so that the key is released and reclaimed. */
@@ -45,6 +54,9 @@ final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor,
 
   /** This payee is paid and the call then fails: a true unknown. */
   static final String PAID_THEN_FAILED = "paid, then failed";
+
+  /** This payee's first call has its effect, and its HTTP connection then closes with no answer. */
+  static final String HUNG_UP_ON = "hung up on";
 
   /** This payee's response is longer by as many bytes as it is paid. */
   static final String PADDED = "padded";
@@ -65,6 +77,7 @@ final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor,
   private final CompletingBank bank;
   private final ExecutorService threads = Executors.newCachedThreadPool();
   private final Server server;
+  private final HttpBank http;
   private volatile boolean failing;
 
   Provider(CompletingBank bank) throws IOException {
@@ -78,6 +91,13 @@ final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor,
             .intercept(this)
             .build()
             .start();
+    http =
+        new HttpBank(
+            this::filter,
+            (request, sent, responses) ->
+                transfer(request, sent.getHeader(HeaderMap.ATTEMPT), Key.Transport.HTTP, responses),
+            (request, sent, responses) ->
+                payout(request, sent.getHeader(HeaderMap.OPERATION_ID), responses));
   }
 
   /** Stands for a response that is too large to keep, and changes with any byte of it. */
@@ -89,6 +109,10 @@ final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor,
 
   int port() {
     return server.getPort();
+  }
+
+  int httpPort() {
+    return http.port();
   }
 
   List<Evidence.Effect> paid() {
@@ -129,34 +153,60 @@ final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor,
     return Contexts.interceptCall(context, call, headers, next);
   }
 
+  /** What {@link #interceptCall} does, over HTTP. An outage hangs up on half of its calls. */
+  private void filter(ServletRequest request, ServletResponse response, FilterChain chain)
+      throws IOException, ServletException {
+    String operationId = ((HttpServletRequest) request).getHeader(HeaderMap.OPERATION_ID);
+    reached.add(Key.shortHashIn(operationId));
+    if (!failing) {
+      chain.doFilter(request, response);
+    } else if (operationId.hashCode() % 2 == 0) {
+      HttpBank.hangUp(request);
+    } else {
+      ((HttpServletResponse) response).setStatus(HttpServletResponse.SC_INTERNAL_SERVER_ERROR);
+    }
+  }
+
   @Override
   public void transfer(TransferRequest request, StreamObserver<TransferResponse> responses) {
     ((ServerCallStreamObserver<TransferResponse>) responses).setOnCancelHandler(() -> {});
     String attempt = ATTEMPT.get();
-    threads.execute(
-        () -> {
-          try {
-            TransferResponse response = bank.transfer(request, attempt);
-            if (request.getTo().equals(PAID_THEN_FAILED)) {
-              failedOnPurpose.add(request.getMemo());
-              responses.onError(Status.INTERNAL.asException());
-              return;
-            }
-            responses.onNext(response);
-            responses.onCompleted();
-          } catch (SQLException e) {
-            responses.onError(Status.INTERNAL.asException());
-          }
-        });
+    threads.execute(() -> transfer(request, attempt, Key.Transport.GRPC, responses));
+  }
+
+  private void transfer(
+      TransferRequest request,
+      String attempt,
+      Key.Transport transport,
+      StreamObserver<TransferResponse> responses) {
+    try {
+      TransferResponse response = bank.transfer(request, attempt, transport);
+      if (request.getTo().equals(PAID_THEN_FAILED)) {
+        failedOnPurpose.add(request.getMemo());
+        responses.onError(Status.INTERNAL.asException());
+      } else if (request.getTo().equals(HUNG_UP_ON)) {
+        responses.onError(HttpBank.HANG_UP.asException());
+      } else {
+        responses.onNext(response);
+        responses.onCompleted();
+      }
+    } catch (SQLException e) {
+      responses.onError(Status.INTERNAL.asException());
+    }
   }
 
   @Override
   public void payout(PayoutRequest request, StreamObserver<PayoutResponse> responses) {
     // Without a handler, answering a proxy that has been killed would throw.
     ((ServerCallStreamObserver<PayoutResponse>) responses).setOnCancelHandler(() -> {});
+    payout(request, OPERATION_ID.get(), responses);
+  }
+
+  private void payout(
+      PayoutRequest request, String operationId, StreamObserver<PayoutResponse> responses) {
     if (request.getPayee().equals(DECLINED_ONCE) && declined.add(request.getMemo())) {
       Metadata trailers = new Metadata();
-      trailers.put(Headers.NOT_APPLIED, OPERATION_ID.get());
+      trailers.put(Headers.NOT_APPLIED, operationId);
       responses.onError(DECLINED.asException(trailers));
       return;
     }
@@ -171,6 +221,10 @@ final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor,
       responses.onError(Status.UNAVAILABLE.asException());
       return;
     }
+    if (request.getPayee().equals(HUNG_UP_ON) && failedOnPurpose.add(request.getMemo())) {
+      responses.onError(HttpBank.HANG_UP.asException());
+      return;
+    }
     CompletableFuture.delayedExecutor(
             request.getProviderDelayMillis(), TimeUnit.MILLISECONDS, Runnable::run)
         .execute(
@@ -183,6 +237,7 @@ final class Provider extends BankGrpc.BankImplBase implements ServerInterceptor,
   @Override
   public void close() {
     server.shutdownNow();
+    http.close();
     threads.shutdownNow();
     bank.close();
   }

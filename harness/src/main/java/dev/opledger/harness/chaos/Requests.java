@@ -2,10 +2,14 @@ package dev.opledger.harness.chaos;
 
 import dev.opledger.demo.v1.BankGrpc;
 import dev.opledger.demo.v1.PayoutRequest;
+import dev.opledger.demo.v1.PayoutResponse;
 import dev.opledger.demo.v1.TransferRequest;
+import dev.opledger.demo.v1.TransferResponse;
 import dev.opledger.fixtures.Exchange;
 import dev.opledger.harness.chaos.Backends.Pause;
 import dev.opledger.harness.chaos.Key.Answer;
+import dev.opledger.harness.chaos.Key.Transport;
+import dev.opledger.harness.chaos.library.HttpBank;
 import dev.opledger.harness.chaos.library.Script;
 import io.grpc.Channel;
 import io.grpc.MethodDescriptor;
@@ -18,7 +22,7 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /** Makes up the request of a key. */
-final class Requests {
+final class Requests implements AutoCloseable {
   private static final int MIB = 1 << 20;
 
   /** Leaves room for the rest of the message. */
@@ -32,10 +36,10 @@ final class Requests {
     CompletableFuture<Answer> send(Node node, long patienceMillis);
   }
 
-  private Requests() {}
+  private final HttpCalls http = new HttpCalls();
 
   /** Only a transfer can have a {@code pause}. */
-  static Request of(Key key, @Nullable Pause pause, SplittableRandom random) {
+  Request of(Key key, @Nullable Pause pause, SplittableRandom random) {
     return switch (key.route()) {
       case TRANSFER, COMPLETED -> transfer(key, pause, random);
       case EMPTY_COMPLETION -> emptyCompletion(key, random);
@@ -74,7 +78,7 @@ final class Requests {
             .setMemo(key.text())
             .setProviderDelayMillis(random.nextInt(4) == 0 ? random.nextInt(1_000) : 0)
             .build();
-    return request(key, script.method(), request, receipt -> receipt.getPayoutId());
+    return overGrpc(key, script.method(), request, receipt -> receipt.getPayoutId());
   }
 
   private static Request padded(Key key, int bytes) {
@@ -84,10 +88,10 @@ final class Requests {
             .setAmount(bytes)
             .setMemo(key.text())
             .build();
-    return request(key, BankGrpc.getPayoutMethod(), request, Provider::fingerprint);
+    return overGrpc(key, BankGrpc.getPayoutMethod(), request, Provider::fingerprint);
   }
 
-  private static Request transfer(Key key, @Nullable Pause pause, SplittableRandom random) {
+  private Request transfer(Key key, @Nullable Pause pause, SplittableRandom random) {
     int from = random.nextInt(1, Deployment.ACCOUNTS);
     // A transfer to an account that does not exist is refused after its debit.
     String to = random.nextInt(100) < 2 ? "nobody" : "account-" + (from + 1);
@@ -100,43 +104,59 @@ final class Requests {
     if (pause != null) {
       request.putLabels(Backends.PAUSE_LABEL, pause.name());
     }
-    return request(
+    if (hangsUp(key, random)) {
+      request.setTo(Provider.HUNG_UP_ON);
+    }
+    return transfer(
         key,
-        BankGrpc.getTransferMethod(),
         request.build(),
         receipt -> receipt.getTransferId() + " leaving " + receipt.getFromBalance());
   }
 
-  private static Request emptyCompletion(Key key, SplittableRandom random) {
+  private Request transfer(
+      Key key, TransferRequest request, Function<TransferResponse, String> words) {
+    return key.transport() == Transport.HTTP
+        ? http.request(
+            key, HttpBank.TRANSFERS, request, TransferResponse.getDefaultInstance(), words)
+        : overGrpc(key, BankGrpc.getTransferMethod(), request, words);
+  }
+
+  private Request emptyCompletion(Key key, SplittableRandom random) {
     TransferRequest request =
         TransferRequest.newBuilder()
             .setFrom(CompletingBank.IN_AUTOCOMMIT)
             .setTo(random.nextInt(10) == 0 ? Provider.PAID_THEN_FAILED : "eve")
             .setMemo(key.text())
             .build();
-    return request(
-        key,
-        BankGrpc.getTransferMethod(),
-        request,
-        receipt -> Long.toString(receipt.getTransferId()));
+    return transfer(key, request, receipt -> Long.toString(receipt.getTransferId()));
   }
 
-  private static Request payout(Key key, SplittableRandom random) {
+  private Request payout(Key key, SplittableRandom random) {
     int share = random.nextInt(1_000);
+    String payee =
+        share < 2 ? Provider.PAID_THEN_FAILED : share < 100 ? Provider.DECLINED_ONCE : "eve";
     PayoutRequest request =
         PayoutRequest.newBuilder()
-            .setPayee(
-                share < 2
-                    ? Provider.PAID_THEN_FAILED
-                    : share < 100 ? Provider.DECLINED_ONCE : "eve")
+            .setPayee(hangsUp(key, random) ? Provider.HUNG_UP_ON : payee)
             .setAmount(1)
             .setMemo(key.text())
             .setProviderDelayMillis(random.nextInt(10) == 0 ? random.nextInt(1_000) : 0)
             .build();
-    return request(key, BankGrpc.getPayoutMethod(), request, receipt -> receipt.getPayoutId());
+    return key.transport() == Transport.HTTP
+        ? http.request(
+            key,
+            HttpBank.PAYOUTS,
+            request,
+            PayoutResponse.getDefaultInstance(),
+            PayoutResponse::getPayoutId)
+        : overGrpc(key, BankGrpc.getPayoutMethod(), request, PayoutResponse::getPayoutId);
   }
 
-  private static <Q, R> Request request(
+  private static boolean hangsUp(Key key, SplittableRandom random) {
+    return key.transport() == Transport.HTTP && key.route().isProxied() && random.nextInt(100) < 3;
+  }
+
+  private static <Q, R> Request overGrpc(
       Key key, MethodDescriptor<Q, R> method, Q message, Function<R, String> words) {
     return (node, patienceMillis) -> {
       Channel channel = node.channel();
@@ -161,5 +181,10 @@ final class Requests {
   /** The client's own library makes up these endings, and they have no trailers. */
   private static boolean isTransportFailure(Exchange<?> seen) {
     return !seen.status().isOk() && seen.trailers().keys().isEmpty();
+  }
+
+  @Override
+  public void close() {
+    http.close();
   }
 }

@@ -2,6 +2,7 @@ package dev.opledger.harness.chaos;
 
 import static java.util.stream.Collectors.counting;
 import static java.util.stream.Collectors.groupingBy;
+import static java.util.stream.Collectors.toList;
 
 import dev.opledger.harness.chaos.Checker.Violation;
 import dev.opledger.harness.chaos.Evidence.Mark;
@@ -15,6 +16,7 @@ import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.TreeMap;
 import java.util.function.Function;
 import java.util.regex.Pattern;
@@ -29,7 +31,7 @@ final class Summary {
   private final StringBuilder text = new StringBuilder();
 
   void addKeys(List<Key> keys) {
-    add("Keys", keys, key -> words(key.route()));
+    add("Keys", keys, Summary::routeOf);
     add(
         "Calls answered OK",
         keys.stream()
@@ -76,6 +78,44 @@ final class Summary {
             .orElse(0));
   }
 
+  /** Shows that each of the four ways over HTTP was in use when faults came. */
+  void addHttp(List<Key> keys, List<Fault> faults, Deployment deployment) {
+    Map<String, List<Key>> byWay =
+        keys.stream()
+            .filter(key -> key.transport() == Key.Transport.HTTP)
+            .collect(groupingBy(Summary::wayOf, TreeMap::new, toList()));
+    byWay.forEach(
+        (way, its) -> {
+          line(way + ": keys", its.size());
+          add(
+              way + ": faults",
+              faults.stream()
+                  .filter(fault -> its.stream().anyMatch(key -> met(key, fault, deployment)))
+                  .toList(),
+              fault -> words(fault.kind()));
+        });
+  }
+
+  private static String wayOf(Key key) {
+    boolean external = key.route() == Key.Route.PAYOUT || key.route() == Key.Route.PROXIED;
+    return (key.route().isProxied() ? "HTTP proxy, " : "Filter, ")
+        + (external ? "external" : "transactional");
+  }
+
+  /** Whether a call was open during a fault of its node, or of something that it needed. */
+  private static boolean met(Key key, Fault fault, Deployment deployment) {
+    if (fault.kind() == Fault.Kind.PROVIDER_OUTAGE && !key.route().isProxied()) {
+      return false;
+    }
+    return key.answers().stream()
+        .filter(call -> call.sentMillis() <= fault.endMillis())
+        .filter(call -> fault.startMillis() <= call.heardMillis())
+        .anyMatch(
+            call ->
+                fault.instance().isEmpty()
+                    || deployment.node(call.node()).hasBeen(fault.instance()));
+  }
+
   void addLedger(List<Key> keys, Evidence evidence, Checker checker) {
     Collection<Row> rows = evidence.rows().values();
     add("Operations", rows, row -> row.state().name());
@@ -90,7 +130,7 @@ final class Summary {
         "Unfinished operations",
         rows.stream().filter(row -> row.marks().contains(Mark.UNFINISHED)).count());
     List<Key> unknown = keys.stream().filter(key -> evidence.unknownOf(key).isPresent()).toList();
-    add("Unknowns left for an operator", unknown, key -> words(key.route()));
+    add("Unknowns left for an operator", unknown, Summary::routeOf);
     add(
         "Of those, whose handler never started",
         unknown.stream()
@@ -99,7 +139,7 @@ final class Summary {
             .toList(),
         row -> checker.excuseFor(row).map(Summary::words).orElse("unexplained"));
     Unexplained unexplained = checker.unexplained(keys);
-    add("Of those, that no script or kill explains", unexplained.keys(), key -> words(key.route()));
+    add("Of those, that no script or kill explains", unexplained.keys(), Summary::routeOf);
     line("  the most that is not a flood", unexplained.floodMark());
   }
 
@@ -136,6 +176,10 @@ final class Summary {
 
   private static boolean isUnknown(Row row) {
     return row.state() == State.COMPLETION_UNKNOWN;
+  }
+
+  private static String routeOf(Key key) {
+    return words(key.route()) + (key.transport() == Key.Transport.HTTP ? ", over HTTP" : "");
   }
 
   private static String words(Enum<?> constant) {

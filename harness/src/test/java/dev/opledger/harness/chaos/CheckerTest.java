@@ -351,7 +351,7 @@ class CheckerTest {
   }
 
   private void use(Route route) {
-    key = new Key(key.text(), route, key.answers());
+    key = new Key(key.text(), route, key.transport(), key.answers());
   }
 
   private void charge(String id) {

@@ -6,6 +6,8 @@ import dev.opledger.demo.v1.PayoutResponse;
 import dev.opledger.grpc.CallerResolver;
 import dev.opledger.grpc.IdempotencyInterceptor;
 import dev.opledger.harness.chaos.library.Script.Method;
+import dev.opledger.http.HttpCallerResolver;
+import dev.opledger.http.IdempotencyFilter;
 import dev.opledger.jdbc.DatabaseUrl;
 import dev.opledger.jdbc.PostgresLedger;
 import dev.opledger.server.demo.Accounts;
@@ -28,8 +30,9 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 
 /**
- * Serves the {@link Script}s, and the demo's bank so as to save a process. It takes the flags that
- * the chaos run gives the executable, and says that it is ready in the same words.
+ * Serves the {@link Script}s, and the demo's bank so as to save a process. The bank is behind the
+ * servlet filter too. It takes the flags that the chaos run gives the executable, and says that it
+ * is ready in the same words.
  */
 public final class LibraryServer {
   /** Starts the id of each row that an attempt wrote before it did what must roll it back. */
@@ -77,9 +80,17 @@ public final class LibraryServer {
             .start();
     Handlers handlers = new Handlers(ledger, pool, new Journal(directory));
     Accounts accounts = new Accounts(pool, ledger.transactionalDataSource());
+    BankService bank = new BankService(accounts, new PayoutLog(directory));
+    HttpBank http =
+        new HttpBank(
+            IdempotencyFilter.builder(ledger, "library", HttpCallerResolver.singleCaller())
+                .transactional("POST " + HttpBank.TRANSFERS)
+                .build(),
+            (request, unused, responses) -> bank.transfer(request, responses),
+            (request, unused, responses) -> bank.payout(request, responses));
     Server server =
         NettyServerBuilder.forAddress(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0))
-            .addService(new BankService(accounts, new PayoutLog(directory)))
+            .addService(bank)
             .addService(
                 ServerServiceDefinition.builder(Method.SERVICE)
                     .addMethod(Method.WRITE.descriptor(), unary(handlers::write))
@@ -96,6 +107,7 @@ public final class LibraryServer {
                     .build())
             .build()
             .start();
+    System.out.println("  Filter   127.0.0.1:" + http.port());
     System.out.println("  Service  127.0.0.1:" + server.getPort() + "\nopledger is ready");
     server.awaitTermination();
   }

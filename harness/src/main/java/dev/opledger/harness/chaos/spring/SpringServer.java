@@ -21,6 +21,7 @@ import java.time.Duration;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.beans.factory.annotation.Value;
+import org.springframework.boot.WebApplicationType;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.context.ConfigurableApplicationContext;
@@ -42,6 +43,7 @@ public class SpringServer {
         .remove(StandardEnvironment.SYSTEM_ENVIRONMENT_PROPERTY_SOURCE_NAME);
     ConfigurableApplicationContext context =
         new SpringApplicationBuilder(SpringServer.class, Bank.class)
+            .web(WebApplicationType.NONE)
             .environment(environment)
             .properties(
                 "spring.main.banner-mode=off",
