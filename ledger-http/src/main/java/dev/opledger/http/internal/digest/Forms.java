@@ -16,6 +16,7 @@ import java.util.regex.Pattern;
 public final class Forms {
   private static final int MAX_PAIRS = 50_000;
   private static final Pattern AMPERSAND = Pattern.compile("&");
+  private static final Hash EMPTY = new Digester().finish();
 
   private Forms() {}
 
@@ -39,6 +40,9 @@ public final class Forms {
 
   /** Ignores the order of names, but not that of one name's values. Each character is one byte. */
   static Hash digest(String form) throws OverLimitException {
+    if (form.isEmpty()) {
+      return EMPTY;
+    }
     if (form.chars().filter(each -> each == '&').count() >= MAX_PAIRS) {
       throw new OverLimitException("its form has more than 50,000 fields");
     }

@@ -9,7 +9,11 @@ import dev.opledger.internal.model.Hash;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.InputStreamReader;
+import java.io.Reader;
+import java.io.StringReader;
 import java.math.BigDecimal;
+import java.nio.ByteBuffer;
+import java.nio.charset.CharacterCodingException;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashMap;
@@ -27,6 +31,8 @@ public final class JsonDigest {
   /** Members are sorted in memory, where each takes many times its size in the body. */
   static final int MAX_OPEN_MEMBERS = 50_000;
 
+  private static final int SMALL_BODY_BYTES = 1024;
+
   /**
    * What a body comes to.
    *
@@ -43,9 +49,8 @@ public final class JsonDigest {
   private int keys;
   private int openMembers;
 
-  private JsonDigest(byte[] body, JsonFields fields) {
-    this.reader =
-        new JsonReader(new InputStreamReader(new ByteArrayInputStream(body), UTF_8.newDecoder()));
+  private JsonDigest(Reader text, JsonFields fields) {
+    this.reader = new JsonReader(text);
     this.fields = fields;
     reader.setStrictness(Strictness.STRICT);
   }
@@ -61,9 +66,9 @@ public final class JsonDigest {
 
   /** Returns null if the body is not JSON. */
   static @Nullable Summary read(byte[] body, JsonFields fields) throws OverLimitException {
-    JsonDigest pass = new JsonDigest(body, fields);
     Digester out = new Digester();
     try {
+      JsonDigest pass = new JsonDigest(textOf(body), fields);
       pass.value(out, "", 0, false);
       return pass.reader.peek() == JsonToken.END_DOCUMENT
           ? new Summary(out.finish(), pass.values, pass.keys > 1)
@@ -71,6 +76,13 @@ public final class JsonDigest {
     } catch (IOException | NumberFormatException | ArithmeticException malformed) {
       return null;
     }
+  }
+
+  /** A stream's reader takes a buffer of 8 KiB, which is many times the usual body. */
+  private static Reader textOf(byte[] body) throws CharacterCodingException {
+    return body.length <= SMALL_BODY_BYTES
+        ? new StringReader(UTF_8.newDecoder().decode(ByteBuffer.wrap(body)).toString())
+        : new InputStreamReader(new ByteArrayInputStream(body), UTF_8.newDecoder());
   }
 
   private void value(Digester out, String path, int depth, boolean inArray)

@@ -20,7 +20,10 @@ public final class PathReadings {
 
   /** The segments of each reading, in lower case. A character stands for one byte. */
   public static List<List<String>> of(String path) {
-    if (PLAIN.matcher(path).matches()) {
+    if (path.isEmpty()) {
+      // The usual context path, which the filter reads for every request.
+      return List.of(List.of());
+    } else if (PLAIN.matcher(path).matches()) {
       return List.of(List.of(path.toLowerCase(Locale.ROOT).substring(1).split("/", -1)));
     }
     List<String> splitFirst =

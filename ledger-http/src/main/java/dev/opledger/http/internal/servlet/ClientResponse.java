@@ -30,6 +30,7 @@ final class ClientResponse {
   private int expectedStatus;
   private boolean gone;
   private boolean hasContent;
+  private boolean hasWriter;
   private @Nullable String contentType;
   private String encoding;
 
@@ -91,6 +92,7 @@ final class ClientResponse {
   synchronized void fixEncoding() throws IOException {
     if (!gone) {
       var unused = real.getWriter();
+      hasWriter = true;
       follow();
     }
   }
@@ -115,6 +117,7 @@ final class ClientResponse {
       put(kept, /* addCookies= */ false);
       follow();
       hasContent = false;
+      hasWriter = false;
     }
   }
 
@@ -146,7 +149,11 @@ final class ClientResponse {
     if (gone) {
       return false;
     }
-    resetContent();
+    // A reset is slow, and has nothing to take back if the handler set only the reply's own type.
+    String type = reply.headers().get(HeaderMap.CONTENT_TYPE);
+    if (hasWriter || type == null || !type.equals(contentType)) {
+      resetContent();
+    }
     gone = true;
     put(reply.headers(), /* addCookies= */ true);
     cookies.forEach(real::addCookie);

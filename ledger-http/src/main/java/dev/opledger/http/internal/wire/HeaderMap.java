@@ -9,7 +9,6 @@ import java.util.Set;
 import java.util.TreeMap;
 import java.util.function.BiConsumer;
 import java.util.function.Predicate;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** HTTP headers, by name in any letter case. A character stands for one byte. Not thread-safe. */
@@ -67,10 +66,13 @@ public final class HeaderMap implements CallSpan.TextHeaders {
 
   /** The items of a header whose values are lists with commas, in lower case. */
   public List<String> items(String name) {
-    return all(name).stream()
-        .flatMap(value -> Stream.of(value.split(",", -1)))
-        .map(item -> item.strip().toLowerCase(Locale.ROOT))
-        .toList();
+    List<String> items = new ArrayList<>();
+    for (String value : all(name)) {
+      for (String item : value.split(",", -1)) {
+        items.add(item.strip().toLowerCase(Locale.ROOT));
+      }
+    }
+    return items;
   }
 
   public void add(String name, String value) {
