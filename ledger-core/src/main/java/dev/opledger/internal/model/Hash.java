@@ -67,9 +67,10 @@ public final class Hash implements Comparable<Hash> {
     return other instanceof Hash hash && Arrays.equals(bytes, hash.bytes);
   }
 
+  /** Its first bytes are as well mixed as all of them. */
   @Override
   public int hashCode() {
-    return Arrays.hashCode(bytes);
+    return ByteBuffer.wrap(bytes).getInt();
   }
 
   @Override

@@ -31,6 +31,11 @@ public record Labels(SortedMap<String, String> values) {
       return NONE;
     }
     checkNames(given.keySet());
+    return ofChecked(given);
+  }
+
+  /** The same for names that have passed {@link #checkNames}. */
+  public static Labels ofChecked(Map<String, String> given) {
     SortedMap<String, String> values = new TreeMap<>();
     given.forEach((name, value) -> values.put(name, Text.clean(value, MAX_VALUE_LENGTH)));
     return new Labels(Collections.unmodifiableSortedMap(values));

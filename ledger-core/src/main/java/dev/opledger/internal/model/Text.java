@@ -1,5 +1,6 @@
 package dev.opledger.internal.model;
 
+import java.util.function.IntPredicate;
 import java.util.regex.Pattern;
 
 /** Makes users' text fit for a column and for one log line. */
@@ -20,7 +21,21 @@ public final class Text {
 
   /** Turns control characters, which include the NUL that PostgreSQL cannot store, into spaces. */
   public static String oneLine(String text) {
-    return CONTROL.matcher(text).replaceAll(" ");
+    return isPrintableAscii(text) ? text : CONTROL.matcher(text).replaceAll(" ");
+  }
+
+  public static boolean isPrintableAscii(String text) {
+    return consistsOf(text, each -> each >= ' ' && each <= '~');
+  }
+
+  /** For text that every call has, since this costs far less than a pattern or a stream. */
+  public static boolean consistsOf(String text, IntPredicate allowed) {
+    for (int i = 0; i < text.length(); i++) {
+      if (!allowed.test(text.charAt(i))) {
+        return false;
+      }
+    }
+    return true;
   }
 
   /** A stand-in to log for users' exceptions: the same types and frames, but no messages. */

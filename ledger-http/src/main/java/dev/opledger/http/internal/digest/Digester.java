@@ -16,7 +16,10 @@ final class Digester {
   /** As UTF-16, since UTF-8 would turn every unpaired surrogate into the same question mark. */
   Digester text(String text) {
     ByteBuffer bytes = ByteBuffer.allocate(Integer.BYTES + Character.BYTES * text.length());
-    bytes.putInt(text.length()).asCharBuffer().put(text);
+    bytes.putInt(text.length());
+    for (int i = 0; i < text.length(); i++) {
+      bytes.putChar(text.charAt(i));
+    }
     digest.update(bytes.array());
     return this;
   }

@@ -20,6 +20,10 @@ public record JsonFields(String key, Set<String> ignored, Set<String> labels) {
 
   private static final Pattern PATH = Pattern.compile("[\\w-]++(\\.[\\w-]++)*+");
 
+  public JsonFields {
+    checkLabels(labels);
+  }
+
   /** Returns the path, or throws {@link IllegalArgumentException}. */
   public static String checkPath(String path) {
     return checkPath(path, PATH);

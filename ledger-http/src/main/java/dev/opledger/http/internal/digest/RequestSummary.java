@@ -9,6 +9,7 @@ import dev.opledger.http.internal.wire.RequestHead;
 import dev.opledger.internal.model.Hash;
 import dev.opledger.internal.model.Labels;
 import dev.opledger.internal.model.RequestDigest;
+import dev.opledger.internal.model.Text;
 import java.util.HashMap;
 import java.util.Locale;
 import java.util.Map;
@@ -24,7 +25,6 @@ import org.jspecify.annotations.Nullable;
  *     be read
  */
 public record RequestSummary(RequestDigest digest, Labels labels, @Nullable String fieldKey) {
-  private static final Pattern ADDRESS = Pattern.compile("[0-9.]+|.*:.*");
   private static final Predicate<String> UNRESERVED =
       Pattern.compile("[A-Za-z0-9._~-]").asMatchPredicate();
 
@@ -80,8 +80,7 @@ public record RequestSummary(RequestDigest digest, Labels labels, @Nullable Stri
 
   private static Hash digest(RequestHead head, Hash body) throws OverLimitException {
     // A retry may go to another instance, by another address.
-    String host =
-        ADDRESS.matcher(head.host()).matches() ? "" : head.host().toLowerCase(Locale.ROOT);
+    String host = isAddress(head.host()) ? "" : head.host().toLowerCase(Locale.ROOT);
     return new Digester()
         .tag('1')
         .text(head.verb())
@@ -92,6 +91,11 @@ public record RequestSummary(RequestDigest digest, Labels labels, @Nullable Stri
         .finish();
   }
 
+  private static boolean isAddress(String host) {
+    return host.contains(":")
+        || Text.consistsOf(host, each -> each == '.' || (each >= '0' && each <= '9'));
+  }
+
   private static String withoutLast(char last, String text) {
     return text.endsWith(String.valueOf(last)) ? text.substring(0, text.length() - 1) : text;
   }
@@ -100,6 +104,6 @@ public record RequestSummary(RequestDigest digest, Labels labels, @Nullable Stri
     Map<String, String> labels = new HashMap<>(found);
     labels.keySet().retainAll(fields.labels());
     labels.put(JsonFields.REQUEST_LABEL, head.verb() + " " + head.path());
-    return Labels.of(labels);
+    return Labels.ofChecked(labels);
   }
 }

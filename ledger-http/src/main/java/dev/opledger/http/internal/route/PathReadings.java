@@ -1,11 +1,11 @@
 package dev.opledger.http.internal.route;
 
 import dev.opledger.http.internal.wire.Percent;
+import dev.opledger.internal.model.Text;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
 import java.util.Locale;
-import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
@@ -14,8 +14,6 @@ import java.util.stream.Stream;
  * and over {@code ..}, so such a path has several readings.
  */
 public final class PathReadings {
-  private static final Pattern PLAIN = Pattern.compile("(/[\\w-]++)++");
-
   private PathReadings() {}
 
   /** The segments of each reading, in lower case. A character stands for one byte. */
@@ -23,7 +21,7 @@ public final class PathReadings {
     if (path.isEmpty()) {
       // The usual context path, which the filter reads for every request.
       return List.of(List.of());
-    } else if (PLAIN.matcher(path).matches()) {
+    } else if (isPlain(path)) {
       return List.of(List.of(path.toLowerCase(Locale.ROOT).substring(1).split("/", -1)));
     }
     List<String> splitFirst =
@@ -40,6 +38,14 @@ public final class PathReadings {
                     withoutEmpty(parts)))
         .distinct()
         .toList();
+  }
+
+  /** Whether every server reads it as it stands. */
+  private static boolean isPlain(String path) {
+    return path.startsWith("/")
+        && !path.endsWith("/")
+        && !path.contains("//")
+        && Text.consistsOf(path, each -> each > ' ' && each <= '~' && "%;.\\".indexOf(each) < 0);
   }
 
   static String decode(String text) {

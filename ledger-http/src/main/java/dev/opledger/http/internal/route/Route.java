@@ -19,7 +19,10 @@ public record Route(MethodPolicy policy, JsonFields fields) {
    * Of the routes of a path's readings, the one that protects most, so that no spelling dodges it.
    */
   public static Route strictest(String path, Function<List<String>, Route> routeOfReading) {
-    return PathReadings.of(path).stream().map(routeOfReading).max(STRICTNESS).orElseThrow();
+    List<List<String>> readings = PathReadings.of(path);
+    return readings.size() == 1
+        ? routeOfReading.apply(readings.get(0))
+        : readings.stream().map(routeOfReading).max(STRICTNESS).orElseThrow();
   }
 
   /**

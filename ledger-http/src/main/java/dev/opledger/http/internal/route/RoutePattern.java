@@ -9,7 +9,6 @@ import java.util.Locale;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -62,9 +61,13 @@ public final class RoutePattern {
   /** {@code path} is one of {@link PathReadings}. */
   public boolean matches(String requestVerb, List<String> path) {
     int below = path.size() - segments.size();
-    return (verb.equals(ANY) || verb.equalsIgnoreCase(requestVerb))
-        && (fewestBelow < 0 ? below == 0 : below >= fewestBelow)
-        && IntStream.range(0, segments.size()).allMatch(i -> fits(segments.get(i), path.get(i)));
+    boolean matches =
+        (verb.equals(ANY) || verb.equalsIgnoreCase(requestVerb))
+            && (fewestBelow < 0 ? below == 0 : below >= fewestBelow);
+    for (int i = 0; matches && i < segments.size(); i++) {
+      matches = fits(segments.get(i), path.get(i));
+    }
+    return matches;
   }
 
   /** Whether this matches every request that the other can. A star there fits only a star here. */

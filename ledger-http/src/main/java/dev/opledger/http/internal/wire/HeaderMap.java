@@ -23,6 +23,7 @@ public final class HeaderMap implements CallSpan.TextHeaders {
   public static final String CONTENT_LENGTH = "Content-Length";
   public static final String SET_COOKIE = "Set-Cookie";
 
+  private static final String PREFIX = "opledger-";
   private static final Set<String> HOP_BY_HOP =
       Set.of(
           "connection",
@@ -39,8 +40,9 @@ public final class HeaderMap implements CallSpan.TextHeaders {
 
   /** Whether only the ledger may send it. Some servers read {@code _} in a name as {@code -}. */
   public static boolean isLedgers(String name) {
-    String plain = name.replace('_', '-').toLowerCase(Locale.ROOT);
-    return plain.startsWith("opledger-") || plain.equalsIgnoreCase(REPLAYED);
+    String plain = name.replace('_', '-');
+    return plain.regionMatches(true, 0, PREFIX, 0, PREFIX.length())
+        || plain.equalsIgnoreCase(REPLAYED);
   }
 
   public HeaderMap copy() {

@@ -2,6 +2,7 @@ package dev.opledger.http.internal.wire;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import dev.opledger.internal.model.Text;
 import java.net.URLDecoder;
 import java.net.URLEncoder;
 import java.util.Locale;
@@ -22,7 +23,9 @@ public final class Percent {
 
   /** Escapes what a client should have: the characters outside ASCII. */
   public static String escapeNonAscii(String text) {
-    return NOT_ASCII.matcher(text).replaceAll(found -> URLEncoder.encode(found.group(), UTF_8));
+    return Text.isPrintableAscii(text)
+        ? text
+        : NOT_ASCII.matcher(text).replaceAll(found -> URLEncoder.encode(found.group(), UTF_8));
   }
 
   /** Decodes the escapes whose byte, as one character, is wanted. The others get capital digits. */

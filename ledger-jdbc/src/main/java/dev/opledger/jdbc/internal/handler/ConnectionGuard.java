@@ -1,7 +1,6 @@
 package dev.opledger.jdbc.internal.handler;
 
 import java.lang.reflect.InvocationHandler;
-import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
 import java.sql.Array;
@@ -116,11 +115,7 @@ final class ConnectionGuard implements InvocationHandler {
     }
     boolean handleClosed = handle != null && handle.closed().isDone();
     if (handle != null && !handleClosed && transaction.isKeptForThisThread()) {
-      try {
-        return method.invoke(target, arguments);
-      } catch (InvocationTargetException e) {
-        throw e.getCause() == null ? e : e.getCause();
-      }
+      return Methods.call(method, target, arguments);
     }
     if (name.equals("isClosed") && (handleClosed || transaction.hasEnded())) {
       return true;
@@ -135,11 +130,9 @@ final class ConnectionGuard implements InvocationHandler {
     }
     try {
       return dispatch(proxy, method, arguments);
-    } catch (InvocationTargetException e) {
-      if (e.getCause() instanceof SQLException failure) {
-        transaction.observe(failure);
-      }
-      throw e.getCause() == null ? e : e.getCause();
+    } catch (SQLException failure) {
+      transaction.observe(failure);
+      throw failure;
     } finally {
       transaction.exit();
     }
@@ -161,7 +154,7 @@ final class ConnectionGuard implements InvocationHandler {
   }
 
   private @Nullable Object dispatch(Object proxy, Method method, Object[] arguments)
-      throws SQLException, ReflectiveOperationException {
+      throws Throwable {
     String name = method.getName();
     switch (name) {
       case "commit", "abort" -> throw transaction.refuse(name + "()");
@@ -210,7 +203,7 @@ final class ConnectionGuard implements InvocationHandler {
       case "isWrapperFor" -> {
         Class<?> type = (Class<?>) arguments[0];
         return type.isInstance(proxy)
-            || (EXTENSIONS.contains(type) && ((Wrapper) target).isWrapperFor(type));
+            || (EXTENSIONS.contains(type) && wrapper().isWrapperFor(type));
       }
       case "unwrap" -> {
         return unwrap(proxy, (Class<?>) arguments[0]);
@@ -227,8 +220,8 @@ final class ConnectionGuard implements InvocationHandler {
         inspectSql(arguments);
         if (borrowed.timeLimit.canShareStatement() && OpeningStatement.suits(arguments)) {
           String sql = (String) arguments[0];
-          Object opening = OpeningStatement.prepare(borrowed.connection, borrowed.timeLimit, sql);
-          return guard(proxy, opening, PreparedStatement.class);
+          Object opening = new OpeningStatement(borrowed.connection, borrowed.timeLimit, sql);
+          return child(proxy, opening).as(PreparedStatement.class);
         }
       }
       case "prepareCall", "addBatch" -> inspectSql(arguments);
@@ -255,7 +248,7 @@ final class ConnectionGuard implements InvocationHandler {
 
   /** Nothing that could take a lock gets past the connection without the time limit. */
   private @Nullable Object forward(Object proxy, Method method, Object[] arguments)
-      throws SQLException, ReflectiveOperationException {
+      throws Throwable {
     if (handle != null && !NEVER_REACH_SERVER.contains(method.getName())) {
       borrowed.timeLimit.ensureSet(borrowed.connection);
     }
@@ -266,7 +259,10 @@ final class ConnectionGuard implements InvocationHandler {
         && Proxy.getInvocationHandler(array) instanceof ConnectionGuard guard) {
       arguments[1] = guard.target;
     }
-    Object result = method.invoke(target, arguments);
+    Object result =
+        target instanceof OpeningStatement opening
+            ? opening.call(method, arguments)
+            : Methods.call(method, target, arguments);
     Class<?> declared = method.getReturnType();
     return result == null || declared.isPrimitive() || declared == String.class
         ? result
@@ -306,7 +302,11 @@ final class ConnectionGuard implements InvocationHandler {
               + " Use PGConnection, whose getCopyAPI() runs COPY");
     }
     borrowed.timeLimit.ensureSet(borrowed.connection);
-    return child(proxy, ((Wrapper) target).unwrap(type)).as(type);
+    return child(proxy, wrapper().unwrap(type)).as(type);
+  }
+
+  private Wrapper wrapper() {
+    return target instanceof OpeningStatement opening ? opening.plain : (Wrapper) target;
   }
 
   private Object connectionOf(Object proxy) {

@@ -2,17 +2,13 @@ package dev.opledger.jdbc.internal.handler;
 
 import java.io.InputStream;
 import java.io.Reader;
-import java.lang.reflect.InvocationHandler;
-import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
-import java.lang.reflect.Proxy;
 import java.sql.Blob;
 import java.sql.Clob;
 import java.sql.Connection;
 import java.sql.PreparedStatement;
 import java.sql.ResultSet;
 import java.sql.SQLException;
-import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -25,7 +21,7 @@ import org.jspecify.annotations.Nullable;
  * and execute. Anything else, such as a batch, a stream, a fetch size or a second execution, sets
  * the limit by itself and goes to the first, so it behaves as it would with no ledger.
  */
-final class OpeningStatement implements InvocationHandler {
+final class OpeningStatement {
   private static final Set<String> EXECUTIONS =
       Set.of("execute", "executeQuery", "executeUpdate", "executeLargeUpdate");
   private static final Set<String> ABOUT_LATEST_EXECUTION =
@@ -38,21 +34,23 @@ final class OpeningStatement implements InvocationHandler {
           "clearWarnings",
           "cancel");
 
+  final PreparedStatement plain;
+
   private final Connection connection;
   private final TimeLimit limit;
   private final long millis;
-  private final List<String> prefix;
-  private final PreparedStatement plain;
+  private final int skippedResults;
   private final PreparedStatement joined;
   private volatile PreparedStatement latest;
 
-  private OpeningStatement(Connection connection, TimeLimit limit, String sql) throws SQLException {
+  OpeningStatement(Connection connection, TimeLimit limit, String sql) throws SQLException {
     this.connection = connection;
     this.limit = limit;
     this.millis = limit.millis();
-    this.prefix = limit.statements(millis, TransactionControl.isOrdinary(sql));
+    SessionLimits.Script prefix = limit.script(millis, TransactionControl.isOrdinary(sql));
+    this.skippedResults = prefix.statements();
     this.plain = connection.prepareStatement(sql);
-    this.joined = connection.prepareStatement(String.join(";", prefix) + ";" + sql);
+    this.joined = connection.prepareStatement(prefix.sql() + ";" + sql);
     this.latest = plain;
   }
 
@@ -66,38 +64,24 @@ final class OpeningStatement implements InvocationHandler {
     return defaults && arguments[0] instanceof String sql && sql.indexOf(';') < 0;
   }
 
-  static PreparedStatement prepare(Connection connection, TimeLimit limit, String sql)
-      throws SQLException {
-    return (PreparedStatement)
-        Proxy.newProxyInstance(
-            OpeningStatement.class.getClassLoader(),
-            new Class<?>[] {PreparedStatement.class},
-            new OpeningStatement(connection, limit, sql));
-  }
-
-  @Override
-  public @Nullable Object invoke(Object proxy, Method method, Object @Nullable [] arguments)
-      throws Throwable {
+  /** Runs a method of {@link PreparedStatement}. */
+  @Nullable Object call(Method method, Object[] arguments) throws Throwable {
     String name = method.getName();
-    try {
-      if (name.equals("close") || setsPlainParameter(name, arguments)) {
-        method.invoke(plain, arguments);
-        return method.invoke(joined, arguments);
-      }
-      if (ABOUT_LATEST_EXECUTION.contains(name)) {
-        return method.invoke(latest, arguments);
-      }
-      if (arguments == null && EXECUTIONS.contains(name) && canJoin()) {
-        return executeJoined(name);
-      }
-      limit.ensureSet(connection);
-      if (name.startsWith("execute")) {
-        latest = plain;
-      }
-      return method.invoke(plain, arguments);
-    } catch (InvocationTargetException e) {
-      throw e.getCause() == null ? e : e.getCause();
+    if (name.equals("close") || setsPlainParameter(name, arguments)) {
+      Methods.call(method, plain, arguments);
+      return Methods.call(method, joined, arguments);
     }
+    if (ABOUT_LATEST_EXECUTION.contains(name)) {
+      return Methods.call(method, latest, arguments);
+    }
+    if (arguments.length == 0 && EXECUTIONS.contains(name) && canJoin()) {
+      return executeJoined(name);
+    }
+    limit.ensureSet(connection);
+    if (name.startsWith("execute")) {
+      latest = plain;
+    }
+    return Methods.call(method, plain, arguments);
   }
 
   /** The driver reads through a cursor only for a statement that stands alone. */
@@ -109,7 +93,7 @@ final class OpeningStatement implements InvocationHandler {
     latest = joined;
     boolean hasRows = joined.execute();
     limit.markSet();
-    for (int i = 0; i < prefix.size(); i++) {
+    for (int i = 0; i < skippedResults; i++) {
       hasRows = joined.getMoreResults();
     }
     if (name.equals("execute")) {
@@ -131,9 +115,8 @@ final class OpeningStatement implements InvocationHandler {
   }
 
   /** A stream can be read only once, and a large object is written to the server when it is set. */
-  private static boolean setsPlainParameter(String name, Object @Nullable [] arguments) {
+  private static boolean setsPlainParameter(String name, Object[] arguments) {
     return name.startsWith("set")
-        && arguments != null
         && arguments.length >= 2
         && !(arguments[1] instanceof InputStream
             || arguments[1] instanceof Reader

@@ -1,18 +1,12 @@
 package dev.opledger.jdbc.internal.handler;
 
-import dev.opledger.jdbc.internal.connection.Database;
 import dev.opledger.jdbc.internal.connection.Dialect;
 import dev.opledger.jdbc.internal.connection.Failures;
-import dev.opledger.jdbc.internal.connection.Setting;
+import dev.opledger.jdbc.internal.handler.SessionLimits.Script;
+import dev.opledger.jdbc.internal.handler.SessionLimits.Wish;
 import java.sql.Connection;
-import java.sql.PreparedStatement;
-import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.sql.Statement;
-import java.util.ArrayList;
-import java.util.List;
-import java.util.Map;
-import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.LongSupplier;
 
@@ -21,7 +15,7 @@ import java.util.function.LongSupplier;
  * vanishes. It must reach the server no later than the handler's first statement, and takes the
  * {@link TransactionMark} with it. Thread-safe.
  */
-public final class TimeLimit {
+final class TimeLimit {
   private static final long STEP_MILLIS = 100;
   private static final long YOUNG_NANOS = TimeUnit.SECONDS.toNanos(1);
 
@@ -52,10 +46,8 @@ public final class TimeLimit {
   }
 
   /** Without a snapshot, the handler can still choose its isolation level afterwards. */
-  List<String> statements(long millis, boolean mayTakeSnapshot) {
-    List<Setting> settings = new ArrayList<>(session.loweredTo(millis));
-    settings.add(new Setting(TransactionMark.SETTING, mark.value));
-    return mayTakeSnapshot ? dialect.setCheaply(settings) : dialect.set(settings);
+  Script script(long millis, boolean mayTakeSnapshot) {
+    return session.script(new Wish(dialect, millis, mark.value, mayTakeSnapshot));
   }
 
   /**
@@ -77,7 +69,7 @@ public final class TimeLimit {
       return;
     }
     try (Statement statement = connection.createStatement()) {
-      statement.execute(String.join(";", statements(millis(), false)));
+      statement.execute(script(millis(), false).sql());
       markSet();
     } catch (SQLException e) {
       // A transaction that failed before it had a savepoint holds no lock, and can take none.
@@ -90,55 +82,8 @@ public final class TimeLimit {
   /** Rolls back and begins again in one round trip, so that no statement runs without the limit. */
   void setInNewTransaction(Connection connection) throws SQLException {
     try (Statement statement = connection.createStatement()) {
-      statement.execute("ROLLBACK;BEGIN;" + String.join(";", statements(millis(), false)));
+      statement.execute("ROLLBACK;BEGIN;" + script(millis(), false).sql());
       markSet();
-    }
-  }
-
-  /**
-   * The server's settings that bound a transaction, as the application's sessions have them.
-   *
-   * @param millisByName zero for no limit
-   */
-  public record SessionLimits(Map<String, Long> millisByName) {
-    private static final String WHOLE_TRANSACTION = "transaction_timeout";
-    private static final String[] BEFORE_17 = {
-      "statement_timeout", "idle_in_transaction_session_timeout"
-    };
-
-    public static SessionLimits of(Connection application) throws SQLException {
-      int version = application.getMetaData().getDatabaseMajorVersion();
-      Map<String, Long> limits = new TreeMap<>();
-      try (PreparedStatement statement =
-          application.prepareStatement(
-              "SELECT name, setting::bigint FROM pg_settings WHERE name = ANY (?::text[])")) {
-        statement.setObject(
-            1,
-            version >= Database.TRANSACTION_TIMEOUT_SINCE
-                ? new String[] {WHOLE_TRANSACTION}
-                : BEFORE_17);
-        try (ResultSet row = statement.executeQuery()) {
-          while (row.next()) {
-            limits.put(row.getString(1), row.getLong(2));
-          }
-        }
-      }
-      return new SessionLimits(limits);
-    }
-
-    /** The settings that lower each limit to {@code millis}, and raise none. */
-    List<Setting> loweredTo(long millis) {
-      List<Setting> settings = new ArrayList<>();
-      millisByName.forEach(
-          (name, own) -> {
-            if ((own == 0 || own > millis) && name.equals(WHOLE_TRANSACTION)) {
-              // A running timer ignores any new value but zero. The session may have gained a
-              // limit, and with it a timer, since the ledger started.
-              settings.add(new Setting(name, 0));
-            }
-            settings.add(new Setting(name, own == 0 ? millis : Math.min(own, millis)));
-          });
-      return settings;
     }
   }
 }

@@ -29,6 +29,9 @@ final class TransactionControl {
   private static final List<String> ORDINARY_STARTS =
       List.of("select", "insert", "update", "delete", "with");
 
+  /** These spare most attempts the patterns. */
+  private static final List<String> USUAL_CHANGES = List.of("insert ", "update ", "delete ");
+
   private static final Pattern CHANGE =
       Pattern.compile(
           "(?:\\s++|--.*+|/\\*[^*]*+\\*/)*+(?:insert|update|delete|merge|truncate|call)\\b",
@@ -44,15 +47,21 @@ final class TransactionControl {
    * function or a WITH clause.
    */
   static boolean changesRows(String sql) {
-    return CHANGE.matcher(sql).lookingAt() || ROW_LOCK.matcher(sql).find();
+    return startsWithAny(sql, USUAL_CHANGES)
+        || CHANGE.matcher(sql).lookingAt()
+        || ROW_LOCK.matcher(sql).find();
   }
 
   /** Whether it is plainly one query or one change of rows. */
   static boolean isOrdinary(String sql) {
+    return startsWithAny(sql, ORDINARY_STARTS) && sql.indexOf(';') < 0;
+  }
+
+  private static boolean startsWithAny(String sql, List<String> starts) {
     int at = sql.length() - sql.stripLeading().length();
-    for (String start : ORDINARY_STARTS) {
+    for (String start : starts) {
       if (sql.regionMatches(true, at, start, 0, start.length())) {
-        return sql.indexOf(';') < 0;
+        return true;
       }
     }
     return false;

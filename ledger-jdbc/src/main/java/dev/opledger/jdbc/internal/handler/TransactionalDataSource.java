@@ -8,7 +8,6 @@ import dev.opledger.internal.store.Transaction;
 import dev.opledger.jdbc.internal.connection.Committer;
 import dev.opledger.jdbc.internal.connection.Dialect;
 import dev.opledger.jdbc.internal.connection.SimpleSource;
-import dev.opledger.jdbc.internal.handler.TimeLimit.SessionLimits;
 import dev.opledger.jdbc.internal.schema.Schema;
 import java.sql.Connection;
 import java.sql.SQLException;

@@ -4,7 +4,7 @@ import dev.opledger.LedgerException;
 import dev.opledger.jdbc.internal.connection.Failures;
 import dev.opledger.jdbc.internal.connection.OwnConnections;
 import dev.opledger.jdbc.internal.handler.PoolRights;
-import dev.opledger.jdbc.internal.handler.TimeLimit.SessionLimits;
+import dev.opledger.jdbc.internal.handler.SessionLimits;
 import dev.opledger.jdbc.internal.schema.Schema;
 import java.sql.Connection;
 import java.sql.PreparedStatement;
