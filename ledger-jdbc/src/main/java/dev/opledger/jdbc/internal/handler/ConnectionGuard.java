@@ -51,6 +51,18 @@ final class ConnectionGuard implements InvocationHandler {
           "getWarnings",
           "clearWarnings");
 
+  /** Most of a handler's calls only pass a value to or from the driver, and need no watching. */
+  private static final Set<String> PLAIN_VALUES =
+      Set.of(
+          "setBoolean",
+          "setInt",
+          "setLong",
+          "setString",
+          "setBytes",
+          "getInt",
+          "getLong",
+          "wasNull");
+
   private static final Map<Integer, String> ISOLATION =
       Map.of(
           Connection.TRANSACTION_READ_UNCOMMITTED, "READ UNCOMMITTED",
@@ -100,6 +112,9 @@ final class ConnectionGuard implements InvocationHandler {
       throws Throwable {
     Object[] arguments = given == null ? NO_ARGUMENTS : given;
     String name = method.getName();
+    if (PLAIN_VALUES.contains(name) && !transaction.hasEnded()) {
+      return callTarget(method, arguments);
+    }
     if (method.getDeclaringClass() == Object.class) {
       return switch (name) {
         case "equals" -> proxy == arguments[0];
@@ -259,14 +274,17 @@ final class ConnectionGuard implements InvocationHandler {
         && Proxy.getInvocationHandler(array) instanceof ConnectionGuard guard) {
       arguments[1] = guard.target;
     }
-    Object result =
-        target instanceof OpeningStatement opening
-            ? opening.call(method, arguments)
-            : Methods.call(method, target, arguments);
+    Object result = callTarget(method, arguments);
     Class<?> declared = method.getReturnType();
     return result == null || declared.isPrimitive() || declared == String.class
         ? result
         : guard(proxy, result, declared);
+  }
+
+  private @Nullable Object callTarget(Method method, Object[] arguments) throws Throwable {
+    return target instanceof OpeningStatement opening
+        ? opening.call(method, arguments)
+        : Methods.call(method, target, arguments);
   }
 
   /** Goes by what the result is, since {@code getObject} can give a cursor or an array. */
