@@ -7,6 +7,7 @@ import jakarta.servlet.ServletContext;
 import jakarta.servlet.ServletContextEvent;
 import jakarta.servlet.ServletContextListener;
 import jakarta.servlet.http.HttpServlet;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -54,7 +55,7 @@ enum Container {
   JETTY {
     @Override
     Running start(String contextPath, Consumer<ServletContext> setUp) throws Exception {
-      Server server = new Server(new InetSocketAddress("127.0.0.1", 0));
+      Server server = new Server(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0));
       ServerConnector connector = (ServerConnector) server.getConnectors()[0];
       connector.setAcceptQueueSize(1024);
       connector
