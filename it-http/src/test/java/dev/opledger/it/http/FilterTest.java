@@ -28,6 +28,7 @@ import io.opentelemetry.sdk.trace.data.SpanData;
 import io.opentelemetry.sdk.trace.export.SimpleSpanProcessor;
 import io.opentelemetry.sdk.trace.export.SpanExporter;
 import jakarta.servlet.AsyncContext;
+import jakarta.servlet.AsyncEvent;
 import jakarta.servlet.DispatcherType;
 import jakarta.servlet.Filter;
 import jakarta.servlet.http.HttpServlet;
@@ -36,6 +37,8 @@ import jakarta.servlet.http.HttpServletRequestWrapper;
 import jakarta.servlet.http.HttpServletResponse;
 import java.io.IOException;
 import java.security.Principal;
+import java.sql.Connection;
+import java.sql.Statement;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Collection;
@@ -46,6 +49,8 @@ import java.util.Optional;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
@@ -310,24 +315,89 @@ class FilterTest {
     assertThat(runs).hasValue(0);
   }
 
-  @Test
-  void handlerThatSetsTheContainersOwnStatusStoresNoSuccess() {
-    Filter filter = filter(it -> {}).transactional("*").build();
+  @ParameterizedTest
+  @CsvSource({
+    "/tx,false,500",
+    "/tx,true,500",
+    "/pay,false,500 COMPLETION_UNKNOWN",
+    "/pay,true,500 COMPLETION_UNKNOWN"
+  })
+  void handlerThatSetsTheContainersOwnStatusStoresNoOutcome(
+      String path, boolean later, String verdict) {
+    ExceptionMapper refusing =
+        (thrown, request, response) -> {
+          response.setStatus(400);
+          return true;
+        };
+    Filter filter = filter(it -> {}).transactional("/tx").exceptionMapper(refusing).build();
     Filter keeping =
         (request, response, chain) -> {
           request.setAttribute("real", response);
           filter.doFilter(request, response, chain);
         };
-    Ask ask =
-        new Ask(
-            serve(
-                Container.TOMCAT,
-                keeping,
-                (request, response) ->
-                    ((HttpServletResponse) request.getAttribute("real")).setStatus(402)),
-            "/pay");
+    SameServletTest.Script script =
+        (request, response) -> {
+          HttpServletResponse real = (HttpServletResponse) request.getAttribute("real");
+          if (later) {
+            AsyncContext async = request.startAsync();
+            async.start(
+                () -> {
+                  real.setStatus(402);
+                  async.complete();
+                });
+          } else {
+            real.setStatus(402);
+          }
+        };
 
-    assertThat(ask.send().verdict()).isEqualTo("500");
+    assertThat(new Ask(serve(Container.TOMCAT, keeping, script), path).send().verdict())
+        .isEqualTo(verdict);
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      textBlock =
+          """
+          # path, the work has written, the listener's status, from another thread, verdict
+          /tx,    true,  200, false, 503 NOT_APPLIED
+          /tx,    true,  202, false, 503 NOT_APPLIED
+          /tx,    true,  400, true,  503 NOT_APPLIED
+          /tx,    false, 503, false, 500 COMPLETION_UNKNOWN
+          /pay,   false, 200, false, 500 COMPLETION_UNKNOWN
+          /pay,   false, 409, true,  500 COMPLETION_UNKNOWN
+          /pay,   false, 202, true,  202
+          """)
+  void answerToAnAsynchronousTimeoutSettlesNoUnfinishedWork(
+      String path, boolean written, int status, boolean handsOff, String verdict) {
+    String sale = UUID.randomUUID().toString();
+    Executor answering =
+        handsOff ? CompletableFuture.delayedExecutor(100, TimeUnit.MILLISECONDS) : Runnable::run;
+    SameServletTest.Script script =
+        (request, response) -> {
+          if (written) {
+            try (Connection connection = ledger.dataSource().getConnection();
+                Statement statement = connection.createStatement()) {
+              statement.execute("INSERT INTO sale VALUES ('" + sale + "')");
+            }
+          }
+          AsyncContext async = request.startAsync();
+          async.setTimeout(50);
+          async.addListener(
+              new SameServletTest.OnTimeout() {
+                @Override
+                public void onTimeout(AsyncEvent event) {
+                  answering.execute(
+                      () -> {
+                        response.setStatus(status);
+                        async.complete();
+                      });
+                }
+              });
+        };
+    int port = serve(Container.JETTY, filter(it -> {}).transactional("/tx").build(), script);
+
+    assertThat(new Ask(port, path).send().verdict()).isEqualTo(verdict);
+    assertThat(database.queryStrings("SELECT id FROM sale WHERE id = ?", sale)).isEmpty();
   }
 
   @Test

@@ -22,6 +22,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.http.ResponseEntity;
 
 /** The test of the starter is the same MVC application without it. */
 class SameControllerTest {
@@ -139,6 +140,19 @@ class SameControllerTest {
 
   @Test
   void resultThatComesAfterAnHttp2ClientHasLeftIsNoUnknown() throws Exception {
+    assertThat(retryAfterAnHttp2ClientHasLeft(new Bank.Debit(1)))
+        .isIn("208 APPLIED_WITHOUT_RESPONSE", "200 replayed");
+  }
+
+  @Test
+  void anotherLedgersAnswerAfterAnHttp2ClientHasLeftIsNoRefusal() throws Exception {
+    assertThat(
+            retryAfterAnHttp2ClientHasLeft(
+                ResponseEntity.status(409).header("Opledger-Reason", "IN_PROGRESS").build()))
+        .isEqualTo("500 COMPLETION_UNKNOWN");
+  }
+
+  private static String retryAfterAnHttp2ClientHasLeft(Object result) throws Exception {
     Ask ask = ask(with, "/later/pending", null);
     String url = "http://127.0.0.1:%s/%s/later/pending".formatted(with.port(), ask.id);
     Process client =
@@ -162,9 +176,8 @@ class SameControllerTest {
     client.destroyForcibly().waitFor();
     // Nothing tells when the container has noticed. If it has not yet, the result is stored whole.
     Thread.sleep(500);
-    Bank.PENDING.get(ask.id).setResult(new Bank.Debit(1));
-
-    assertThat(ask.send().verdict()).isIn("208 APPLIED_WITHOUT_RESPONSE", "200 replayed");
+    Bank.PENDING.get(ask.id).setResult(result);
+    return ask.send().verdict();
   }
 
   @Test

@@ -427,7 +427,7 @@ class SameServletTest {
     }
   }
 
-  private static final class OnTimeout implements AsyncListener {
+  static class OnTimeout implements AsyncListener {
     @Override
     public void onTimeout(AsyncEvent event) throws IOException {
       HttpServletResponse response = (HttpServletResponse) event.getAsyncContext().getResponse();

@@ -87,8 +87,9 @@ public record Facts(
    */
   public boolean mayHaveWrittenElsewhere() {
     Origin origin = report.origin();
+    boolean timedOut = overdue || report.ending().kind() == Ending.Kind.UNANSWERED;
     return mode == Mode.TRANSACTIONAL
         && use != TransactionUse.WRITTEN
-        && (origin == Origin.WITHOUT_ATTEMPT || (origin == Origin.AFTER_CALLBACK && overdue));
+        && (origin == Origin.WITHOUT_ATTEMPT || (origin == Origin.AFTER_CALLBACK && timedOut));
   }
 }

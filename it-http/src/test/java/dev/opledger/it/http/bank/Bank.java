@@ -68,7 +68,7 @@ public class Bank implements WebMvcConfigurer {
 
   public static final Set<String> SUSPENDED = ConcurrentHashMap.newKeySet();
 
-  public static final Map<String, DeferredResult<Debit>> PENDING = new ConcurrentHashMap<>();
+  public static final Map<String, DeferredResult<Object>> PENDING = new ConcurrentHashMap<>();
 
   public record Debit(int cents) {}
 
@@ -249,8 +249,8 @@ public class Bank implements WebMvcConfigurer {
     @Idempotent(Effect.EXTERNAL)
     @PostMapping("/later/{how}")
     @ResponseBody
-    public DeferredResult<Debit> later(@PathVariable String name, @PathVariable String how) {
-      DeferredResult<Debit> result = new DeferredResult<>(how.startsWith("never") ? 50L : null);
+    public DeferredResult<Object> later(@PathVariable String name, @PathVariable String how) {
+      DeferredResult<Object> result = new DeferredResult<>(how.startsWith("never") ? 50L : null);
       desk.audit(name, how);
       switch (how) {
         case "ready" -> result.setResult(new Debit(1));

@@ -78,10 +78,9 @@ final class HeldAsyncContext implements AsyncContext {
 
   /** If no listener answers, the handler has until the ledger's timeout. */
   private void timeOut() {
-    if (isOpen()) {
-      exchange.noteAsyncTimeout(true);
+    if (isOpen() && !listeners.isEmpty()) {
+      exchange.noteAsyncTimeout();
       attempt.wrap(() -> tell(AsyncListener::onTimeout, this)).run();
-      exchange.noteAsyncTimeout(!isOpen());
     }
   }
 

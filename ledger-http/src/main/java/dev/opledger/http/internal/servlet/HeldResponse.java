@@ -82,6 +82,11 @@ final class HeldResponse implements HttpServletResponse {
     return new Reply(status, own, bodyDropped ? null : body.toByteArray(), errorPage);
   }
 
+  /** Whether it has the status and the body with which it began. */
+  synchronized boolean isBlank() {
+    return status == SC_OK && body.size() == 0 && !bodyDropped;
+  }
+
   synchronized void dropBody() {
     bodyDropped = true;
   }

@@ -155,10 +155,6 @@ final class ServletExchange implements Exchange, Submission.Handler {
 
   private void handle(Handler next) throws IOException, ServletException {
     next.handle();
-    if (client.wasUsedDirectly()) {
-      throw new IllegalStateException(
-          "the handler went round the ledger, and used the container's own response");
-    }
     if (startedAsync) {
       requireNonNull(async).suspend();
     } else {
@@ -168,7 +164,16 @@ final class ServletExchange implements Exchange, Submission.Handler {
 
   /** Gives the engine what the handler has written. */
   void endAttempt() {
-    requireNonNull(attempt).end(afterAsyncTimeout(keyed.hold(held.toReply())));
+    Ending ending;
+    if (client.wasUsedDirectly()) {
+      log.error(
+          "The handler of operation={} went round the ledger, and used the container's own response",
+          operationId());
+      ending = Ending.of(Ending.Kind.FAILURE, "the handler used the container's own response");
+    } else {
+      ending = keyed.hold(held.toReply());
+    }
+    requireNonNull(attempt).end(afterAsyncTimeout(ending));
   }
 
   @Override
@@ -199,15 +204,19 @@ final class ServletExchange implements Exchange, Submission.Handler {
     return request.getHeader(HeaderMap.OPERATION_ID);
   }
 
-  void noteAsyncTimeout(boolean isBeingAnswered) {
-    asyncTimedOut = isBeingAnswered;
+  void noteAsyncTimeout() {
+    asyncTimedOut = true;
   }
 
-  /** The error that answers a timeout comes from a listener, while the work may be going on. */
+  /**
+   * An answer after the handler's own timeout may be a listener's, while the work goes on. So it
+   * proves no refusal and commits no transaction. Only an external success that says something,
+   * such as "queued", is the application's word.
+   */
   private Ending afterAsyncTimeout(Ending ending) {
-    return asyncTimedOut && !ending.isSuccess()
-        ? ending.takenFor(Ending.Kind.CUT_SHORT, ending.cause() + ", after its own timeout")
-        : ending;
+    return !asyncTimedOut || (ending.isSuccess() && effect() == Effect.EXTERNAL && !held.isBlank())
+        ? ending
+        : ending.takenFor(Ending.Kind.UNANSWERED, "the handler did not end within its own timeout");
   }
 
   /** Has the container dispatch, unless the request is over, as at the ledger's timeout. */

@@ -46,6 +46,7 @@ public final class ControllerProtector
   private final SpringTransactions transactions;
   private final Map<Key, Optional<Protected>> methods = new ConcurrentHashMap<>();
   private final Supplier<Rendering> rendering;
+  private final Supplier<Boolean> inheritable;
   private final Supplier<RequestMappingHandlerAdapter> claiming;
 
   public ControllerProtector(
@@ -56,6 +57,7 @@ public final class ControllerProtector
     this.filters = filters;
     this.transactions = transactions;
     this.rendering = SingletonSupplier.of(() -> new Rendering(context));
+    this.inheritable = SingletonSupplier.of(() -> CurrentRequest.isInheritable(context));
     this.claiming = SingletonSupplier.of(() -> ClaimingMethod.adapterLike(rendering.get().adapter));
   }
 
@@ -125,7 +127,8 @@ public final class ControllerProtector
             exchange.request(),
             exchange.isKeyed()
                 ? views.withErrorPages(exchange.request(), exchange.response())
-                : exchange.response())) {
+                : exchange.response(),
+            inheritable.get())) {
       return exchange.isKeyed()
           ? new ControllerCall(exchange, method, views, transactions)
               .run(claiming.get(), found.security())
