@@ -74,8 +74,9 @@ public final class ProxyOptions {
       names = "--upstream-authority",
       paramLabel = "NAME",
       description =
-          "The name that the upstream's certificate must have, also sent as :authority or Host.%n"
-              + "  Default: --upstream, and over HTTP the client's own Host")
+          "The name that the upstream's certificate must have, also sent as :authority."
+              + " Over HTTP it replaces the client's Host only if it is given.%n"
+              + "  Default: --upstream")
   @Nullable String upstreamAuthority;
 
   @Option(
