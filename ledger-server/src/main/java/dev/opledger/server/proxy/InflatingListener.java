@@ -12,6 +12,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Consumer;
 import java.util.zip.GZIPInputStream;
 import java.util.zip.InflaterInputStream;
 import org.jspecify.annotations.Nullable;
@@ -39,7 +40,7 @@ final class InflatingListener extends SimpleForwardingClientCallListener<RawMess
         }
       };
 
-  private final ClientCall<?, ?> call;
+  private final Consumer<String> cancel;
   private final MemoryBudget.Account account;
   private final Upstream upstream;
   private volatile boolean gzip;
@@ -51,11 +52,11 @@ final class InflatingListener extends SimpleForwardingClientCallListener<RawMess
 
   InflatingListener(
       ClientCall.Listener<RawMessage> next,
-      ClientCall<?, ?> call,
+      Consumer<String> cancel,
       MemoryBudget.Account account,
       Upstream upstream) {
     super(next);
-    this.call = call;
+    this.cancel = cancel;
     this.account = account;
     this.upstream = upstream;
   }
@@ -121,7 +122,7 @@ final class InflatingListener extends SimpleForwardingClientCallListener<RawMess
 
   private void fail(Status why) {
     unreadable = why;
-    call.cancel("a response could not be inflated", null);
+    cancel.accept("a response could not be inflated");
     endInflating();
   }
 

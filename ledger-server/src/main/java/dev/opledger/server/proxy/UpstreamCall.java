@@ -131,7 +131,7 @@ final class UpstreamCall {
     private @Nullable Future<?> waitLimit;
 
     void start() {
-      call.start(new InflatingListener(this, call, account, target), headers);
+      call.start(new InflatingListener(this, this::cancel, account, target), headers);
       call.request(1);
       // A keyed call that waited to leave until its timeout would be taken for an unknown.
       Deadline deadline = context.getDeadline();
@@ -143,7 +143,15 @@ final class UpstreamCall {
 
     private void giveUp() {
       if (send.withhold()) {
-        call.cancel("the call could not leave in time", null);
+        cancel("the call could not leave in time");
+      }
+    }
+
+    /** gRPC throws at a write that follows a cancellation. */
+    private void cancel(String why) {
+      synchronized (UpstreamCall.this) {
+        writing = false;
+        call.cancel(why, null);
       }
     }
 

@@ -266,7 +266,9 @@ class ProofTest {
     assertThat(pay(channel, key).verdict()).isEqualTo("COMPLETION_UNKNOWN");
     assertThat(pay(channel, key).verdict()).isEqualTo("COMPLETION_UNKNOWN");
     assertThat(upstream.orders).hasValue(1);
-    assertThat(pay(channel, keyed()).verdict()).isEqualTo("INTERNAL");
+    // The answer races with the rest of the request, so this takes many tries.
+    assertThat(Stream.generate(() -> pay(channel, keyed()).verdict()).limit(1_000))
+        .containsOnly("INTERNAL");
   }
 
   @Test
