@@ -3,7 +3,7 @@ package dev.opledger.jdbc.internal.handler;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.time.Duration;
-import java.util.function.Function;
+import java.util.function.BiFunction;
 import javax.sql.DataSource;
 import org.postgresql.core.BaseConnection;
 import org.slf4j.Logger;
@@ -16,7 +16,7 @@ final class BorrowedConnection {
 
   final Connection connection;
 
-  /** The driver's connection behind the pool's. Only its state is read. */
+  /** The driver's connection behind the pool's. It runs no statement directly. */
   final BaseConnection driver;
 
   final TransactionMark mark;
@@ -26,18 +26,20 @@ final class BorrowedConnection {
   private final boolean wasAutoCommit;
   private final int networkTimeoutMillis;
 
-  private BorrowedConnection(Connection connection, Function<TransactionMark, TimeLimit> limit)
+  private BorrowedConnection(
+      Connection connection, BiFunction<BaseConnection, TransactionMark, TimeLimit> limit)
       throws SQLException {
     this.connection = connection;
     this.driver = connection.unwrap(BaseConnection.class);
     this.mark = new TransactionMark(driver);
-    this.timeLimit = limit.apply(mark);
+    this.timeLimit = limit.apply(driver, mark);
     this.wasAutoCommit = connection.getAutoCommit();
     this.networkTimeoutMillis = connection.getNetworkTimeout();
     connection.setAutoCommit(false);
   }
 
-  static BorrowedConnection from(DataSource pool, Function<TransactionMark, TimeLimit> limit)
+  static BorrowedConnection from(
+      DataSource pool, BiFunction<BaseConnection, TransactionMark, TimeLimit> limit)
       throws SQLException {
     Connection connection = pool.getConnection();
     try {

@@ -378,9 +378,14 @@ final class HandlerTransaction implements Transaction {
     try {
       return BorrowedConnection.from(
           source.application,
-          fresh ->
+          (driver, fresh) ->
               new TimeLimit(
-                  source.sessionLimits, source.dialect.get(), remainingNanos, startNanos, fresh));
+                  source.sessionLimits,
+                  source.dialect.get(),
+                  remainingNanos,
+                  startNanos,
+                  driver,
+                  fresh));
     } catch (SQLException | RuntimeException e) {
       doom(NO_CONNECTION);
       throw e instanceof SQLException sql ? sql : new SQLException(e);

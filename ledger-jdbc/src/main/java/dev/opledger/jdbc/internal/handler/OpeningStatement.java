@@ -38,19 +38,16 @@ final class OpeningStatement {
 
   private final Connection connection;
   private final TimeLimit limit;
-  private final long millis;
-  private final int skippedResults;
+  private final TimeLimit.Prefix prefix;
   private final PreparedStatement joined;
   private volatile PreparedStatement latest;
 
   OpeningStatement(Connection connection, TimeLimit limit, String sql) throws SQLException {
     this.connection = connection;
     this.limit = limit;
-    this.millis = limit.millis();
-    SessionLimits.Script prefix = limit.script(millis, TransactionControl.isOrdinary(sql));
-    this.skippedResults = prefix.statements();
+    this.prefix = limit.prefix(TransactionControl.isOrdinary(sql));
     this.plain = connection.prepareStatement(sql);
-    this.joined = connection.prepareStatement(prefix.sql() + ";" + sql);
+    this.joined = connection.prepareStatement(prefix.script().sql() + ";" + sql);
     this.latest = plain;
   }
 
@@ -74,8 +71,12 @@ final class OpeningStatement {
     if (ABOUT_LATEST_EXECUTION.contains(name)) {
       return Methods.call(method, latest, arguments);
     }
-    if (arguments.length == 0 && EXECUTIONS.contains(name) && canJoin()) {
-      return executeJoined(name);
+    // The driver reads through a cursor only for a statement that stands alone.
+    if (arguments.length == 0 && EXECUTIONS.contains(name) && plain.getFetchSize() == 0) {
+      latest = joined;
+      if (limit.trySetWith(prefix, joined)) {
+        return resultOfJoined(name);
+      }
     }
     limit.ensureSet(connection);
     if (name.startsWith("execute")) {
@@ -84,16 +85,9 @@ final class OpeningStatement {
     return Methods.call(method, plain, arguments);
   }
 
-  /** The driver reads through a cursor only for a statement that stands alone. */
-  private boolean canJoin() throws SQLException {
-    return limit.canShareStatement() && plain.getFetchSize() == 0 && millis == limit.millis();
-  }
-
-  private Object executeJoined(String name) throws SQLException {
-    latest = joined;
-    boolean hasRows = joined.execute();
-    limit.markSet();
-    for (int i = 0; i < skippedResults; i++) {
+  private Object resultOfJoined(String name) throws SQLException {
+    boolean hasRows = false;
+    for (int i = 0; i < prefix.script().statements(); i++) {
       hasRows = joined.getMoreResults();
     }
     if (name.equals("execute")) {

@@ -5,10 +5,16 @@ import dev.opledger.jdbc.internal.connection.Failures;
 import dev.opledger.jdbc.internal.handler.SessionLimits.Script;
 import dev.opledger.jdbc.internal.handler.SessionLimits.Wish;
 import java.sql.Connection;
+import java.sql.PreparedStatement;
 import java.sql.SQLException;
 import java.sql.Statement;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.LongSupplier;
+import org.postgresql.core.BaseConnection;
+import org.postgresql.core.TransactionState;
+import org.postgresql.jdbc.AutoSave;
 
 /**
  * Has the server end an attempt's transaction, and with it its locks, if the handler's host
@@ -19,11 +25,19 @@ final class TimeLimit {
   private static final long STEP_MILLIS = 100;
   private static final long YOUNG_NANOS = TimeUnit.SECONDS.toNanos(1);
 
+  /** What goes before a handler's statement, while the limit is still {@code millis}. */
+  record Prefix(Script script, long millis) {}
+
   private final SessionLimits session;
   private final Dialect dialect;
   private final LongSupplier remainingNanos;
   private final long startNanos;
+  private final BaseConnection driver;
   private final TransactionMark mark;
+
+  /** Held while the limit is sent, so that no other statement gets there first. */
+  private final Lock sending = new ReentrantLock();
+
   private volatile boolean set;
 
   TimeLimit(
@@ -31,23 +45,14 @@ final class TimeLimit {
       Dialect dialect,
       LongSupplier remainingNanos,
       long startNanos,
+      BaseConnection driver,
       TransactionMark mark) {
     this.dialect = dialect;
     this.startNanos = startNanos;
+    this.driver = driver;
     this.mark = mark;
     this.session = session;
     this.remainingNanos = remainingNanos;
-  }
-
-  /** What is left, rounded up so that the statements repeat and our own timer comes first. */
-  long millis() {
-    long left = Math.max(0, TimeUnit.NANOSECONDS.toMillis(remainingNanos.getAsLong()));
-    return (left / STEP_MILLIS + 1) * STEP_MILLIS;
-  }
-
-  /** Without a snapshot, the handler can still choose its isolation level afterwards. */
-  Script script(long millis, boolean mayTakeSnapshot) {
-    return session.script(new Wish(dialect, millis, mark.value, mayTakeSnapshot));
   }
 
   /**
@@ -58,9 +63,53 @@ final class TimeLimit {
     return !set && System.nanoTime() - startNanos < YOUNG_NANOS;
   }
 
-  void markSet() {
-    mark.placed();
-    set = true;
+  /** Without a snapshot, the handler can still choose its isolation level afterwards. */
+  Prefix prefix(boolean mayTakeSnapshot) throws SQLException {
+    long millis = millis();
+    Wish wish = new Wish(dialect, millis, mark.value, mayTakeSnapshot, canBegin());
+    return new Prefix(session.script(wish), millis);
+  }
+
+  /** Executes a statement that starts with the prefix. False if it is too late for that prefix. */
+  boolean trySetWith(Prefix prefix, PreparedStatement joined) throws SQLException {
+    boolean begins = prefix.script().begins();
+    sending.lock();
+    try {
+      if (!canShareStatement() || prefix.millis() != millis() || (begins && !canBegin())) {
+        return false;
+      }
+      if (begins) {
+        executeWithOwnBegin(joined);
+      } else {
+        joined.execute();
+      }
+      markSet();
+      return true;
+    } finally {
+      sending.unlock();
+    }
+  }
+
+  /** The driver's BEGIN may come with a savepoint or READ ONLY, and then it must stay. */
+  private boolean canBegin() throws SQLException {
+    return driver.getTransactionState() == TransactionState.IDLE
+        && driver.getAutosave() == AutoSave.NEVER
+        && !driver.isReadOnly();
+  }
+
+  /**
+   * The server answers the driver's BEGIN in a packet of its own, which costs both ends nearly as
+   * much as a round trip. In autocommit the driver sends none.
+   */
+  private void executeWithOwnBegin(PreparedStatement joined) throws SQLException {
+    driver.setAutoCommit(true);
+    try {
+      joined.execute();
+    } finally {
+      if (!driver.isClosed()) {
+        driver.setAutoCommit(false);
+      }
+    }
   }
 
   /** Sets the limit in a round trip of its own, unless it is set already. */
@@ -68,22 +117,47 @@ final class TimeLimit {
     if (set) {
       return;
     }
-    try (Statement statement = connection.createStatement()) {
-      statement.execute(script(millis(), false).sql());
-      markSet();
+    sending.lock();
+    try {
+      if (!set) {
+        sendAfter("", connection);
+      }
     } catch (SQLException e) {
       // A transaction that failed before it had a savepoint holds no lock, and can take none.
       if (!Failures.ABORTED.equals(e.getSQLState())) {
         throw e;
       }
+    } finally {
+      sending.unlock();
     }
   }
 
   /** Rolls back and begins again in one round trip, so that no statement runs without the limit. */
   void setInNewTransaction(Connection connection) throws SQLException {
+    sending.lock();
+    try {
+      sendAfter("ROLLBACK;BEGIN;", connection);
+    } finally {
+      sending.unlock();
+    }
+  }
+
+  private void sendAfter(String sql, Connection connection) throws SQLException {
+    Script script = session.script(new Wish(dialect, millis(), mark.value, false, false));
     try (Statement statement = connection.createStatement()) {
-      statement.execute("ROLLBACK;BEGIN;" + script(millis(), false).sql());
+      statement.execute(sql + script.sql());
       markSet();
     }
+  }
+
+  /** What is left, rounded up so that the statements repeat and our own timer comes first. */
+  private long millis() {
+    long left = Math.max(0, TimeUnit.NANOSECONDS.toMillis(remainingNanos.getAsLong()));
+    return (left / STEP_MILLIS + 1) * STEP_MILLIS;
+  }
+
+  private void markSet() {
+    mark.placed();
+    set = true;
   }
 }
