@@ -162,8 +162,10 @@ BEGIN
   IF NOT FOUND THEN
     RAISE EXCEPTION 'this attempt no longer owns its operation' USING ERRCODE = 'OL001';
   END IF;
-  IF to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
-    PERFORM ${schema}.commit_as_one(true);
+  -- Looking for the setting costs less than looking for the table.
+  IF current_setting('citus.version', true) IS NOT NULL THEN
+    PERFORM ${schema}.commit_as_one(true)
+    WHERE to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL;
   END IF;
   -- Whatever the application's session prefers, an outcome is flushed and replicated, and the
   -- server's warning that it stopped waiting for a standby is heard.
