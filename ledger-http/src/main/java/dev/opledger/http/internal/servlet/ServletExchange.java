@@ -18,8 +18,6 @@ import dev.opledger.internal.decision.Answer;
 import dev.opledger.internal.decision.Ending;
 import dev.opledger.internal.model.Text;
 import jakarta.servlet.AsyncContext;
-import jakarta.servlet.AsyncEvent;
-import jakarta.servlet.AsyncListener;
 import jakarta.servlet.ServletException;
 import jakarta.servlet.ServletRequest;
 import jakarta.servlet.ServletResponse;
@@ -34,45 +32,25 @@ import org.slf4j.LoggerFactory;
 
 /**
  * A keyed request in a container: claims it, runs its handler on the container's thread, and sends
- * the answer once the engine has decided.
- *
- * <p>While a container's thread has the request, only that thread sends. So the client of a handler
- * that blocks past its timeout hears of that when the handler returns. Thread-safe.
+ * the answer once the engine has decided. Thread-safe.
  */
 final class ServletExchange implements Exchange, Submission.Handler {
   private static final Logger log = LoggerFactory.getLogger(ServletExchange.class);
-
-  private enum Phase {
-    IN_DISPATCH,
-    /** The handler is asynchronous, and no thread of the container has the request. */
-    SUSPENDED,
-    AWAITING_DISPATCH,
-    ANSWERED
-  }
 
   private final ServletDoor door;
   private final KeyedRequest keyed;
   private final int requestBytes;
   private final Request request;
   private final ClientResponse client;
+  private final Dispatches dispatches;
   private final HeldResponse held;
   private final HttpServletResponse response;
   private final CompletableFuture<Boolean> delivered = new CompletableFuture<>();
-
-  // Guarded by this.
-  private Phase phase = Phase.IN_DISPATCH;
 
   private volatile @Nullable Handler handler;
   private volatile @Nullable Handler lostDispatch;
   private volatile @Nullable Call call;
   private volatile @Nullable OwnedAttempt attempt;
-
-  /** The latest that the handler has started. */
-  private volatile @Nullable HeldAsyncContext async;
-
-  /** Whether it did so in the latest dispatch. */
-  private volatile boolean startedAsync;
-
   private volatile boolean asyncTimedOut;
   private volatile @Nullable Throwable unmapped;
 
@@ -87,11 +65,12 @@ final class ServletExchange implements Exchange, Submission.Handler {
     this.requestBytes = body.bytes();
     this.request = new Request(request, keyed.head(), body.unread());
     this.client = new ClientResponse(response);
-    this.held = new HeldResponse(client, this.request::afterDispatch);
+    this.dispatches = new Dispatches(this, client);
+    this.held = new HeldResponse(client, dispatches::afterThisOne);
     // Jetty's dispatcher must find the real response, and so must the earlier filters in a later
     // dispatch. Tomcat's must not while the handler runs, or it would close that after a forward.
     boolean onJetty = BufferedRequest.isOnJetty(request);
-    this.response = held.wrapped(() -> onJetty || isOutsideHandler());
+    this.response = held.wrapped(() -> onJetty || dispatches.isOutsideHandler());
   }
 
   @Override
@@ -117,10 +96,6 @@ final class ServletExchange implements Exchange, Submission.Handler {
   @Override
   public void inPlaceOfLostDispatch(Handler given) {
     lostDispatch = given;
-  }
-
-  private synchronized boolean isOutsideHandler() {
-    return phase == Phase.AWAITING_DISPATCH || phase == Phase.ANSWERED;
   }
 
   Effect effect() {
@@ -155,9 +130,7 @@ final class ServletExchange implements Exchange, Submission.Handler {
 
   private void handle(Handler next) throws IOException, ServletException {
     next.handle();
-    if (startedAsync) {
-      requireNonNull(async).suspend();
-    } else {
+    if (!dispatches.trySuspend()) {
       endAttempt();
     }
   }
@@ -222,11 +195,9 @@ final class ServletExchange implements Exchange, Submission.Handler {
   /** Has the container dispatch, unless the request is over, as at the ledger's timeout. */
   void dispatch(Runnable container) {
     Handler instead = lostDispatch;
-    if (move(Phase.IN_DISPATCH, Phase.AWAITING_DISPATCH)
-        || move(Phase.SUSPENDED, Phase.AWAITING_DISPATCH)) {
+    if (dispatches.tryAwait()) {
       container.run();
     } else if (instead != null) {
-      startedAsync = false;
       resume(instead);
     }
   }
@@ -245,18 +216,17 @@ final class ServletExchange implements Exchange, Submission.Handler {
   }
 
   /** Whether whatever the request reaches now is part of its attempt. */
-  synchronized boolean isRunning() {
-    return attempt != null && phase != Phase.ANSWERED;
+  boolean isRunning() {
+    return attempt != null && !dispatches.isOver();
   }
 
-  synchronized boolean awaitsDispatchTo(ServletDoor entered) {
-    return phase == Phase.AWAITING_DISPATCH && door.equals(entered);
+  boolean awaitsDispatchTo(ServletDoor entered) {
+    return dispatches.isAwaited() && door.equals(entered);
   }
 
   /** The dispatch that an asynchronous handler has asked for, which goes on with its attempt. */
-  synchronized Exchange resumed(HttpServletRequest dispatched, HttpServletResponse response) {
-    phase = Phase.IN_DISPATCH;
-    startedAsync = false;
+  Exchange resumed(HttpServletRequest dispatched, HttpServletResponse response) {
+    dispatches.enter();
     return new Resumed(dispatched, response, this);
   }
 
@@ -281,15 +251,11 @@ final class ServletExchange implements Exchange, Submission.Handler {
   }
 
   private void leaveDispatch() throws IOException, ServletException {
-    CompletableFuture<Answer> answer = requireNonNull(call).answer();
-    if (startedAsync) {
-      move(Phase.IN_DISPATCH, Phase.SUSPENDED);
-      Timers.then(answer, this::answerSuspended);
+    if (!dispatches.leave(answer())) {
       return;
     }
-    move(Phase.IN_DISPATCH, Phase.ANSWERED);
     try {
-      Answer given = answer.join();
+      Answer given = answer().join();
       Throwable thrown = unmapped;
       if (thrown != null && given instanceof Answer.Executed own && own.ending().threw()) {
         // The attempt had no effect. The filters before this one and the container know what to
@@ -299,36 +265,17 @@ final class ServletExchange implements Exchange, Submission.Handler {
       }
       send(given);
     } finally {
-      delivered.complete(true);
+      noteDelivered();
     }
   }
 
-  private void answerSuspended(Answer answer) {
-    if (!move(Phase.SUSPENDED, Phase.ANSWERED)) {
-      return;
-    }
-    AsyncContext real = requireNonNull(async).real;
-    real.start(
-        () -> {
-          try {
-            send(answer);
-          } catch (IOException clientLeft) {
-            // The outcome is stored for its retry.
-          } finally {
-            real.complete();
-          }
-        });
+  CompletableFuture<Answer> answer() {
+    return requireNonNull(call).answer();
   }
 
-  private void send(Answer answer) throws IOException {
+  void send(Answer answer) throws IOException {
     client.send(
         keyed.replyTo(answer), answer instanceof Answer.Executed ? held.cookies() : List.of());
-  }
-
-  private synchronized boolean move(Phase from, Phase to) {
-    boolean isAtStart = phase == from;
-    phase = isAtStart ? to : phase;
-    return isAtStart;
   }
 
   private static void rethrow(Throwable thrown) throws IOException, ServletException {
@@ -340,27 +287,25 @@ final class ServletExchange implements Exchange, Submission.Handler {
     throw thrown instanceof ServletException servlet ? servlet : new ServletException(thrown);
   }
 
-  /**
-   * The container has ended an asynchronous request: after the answer, or since its client left.
-   */
-  private void onCompleted() {
-    client.abandon();
+  /** The container no longer holds the answer. */
+  void noteDelivered() {
     delivered.complete(true);
-    if (move(Phase.AWAITING_DISPATCH, Phase.ANSWERED)) {
-      log.error(
-          "The asynchronous dispatch of operation={} did not reach the ledger. Map the filter for DispatcherType.ASYNC too",
-          operationId());
-      requireNonNull(attempt)
-          .end(Ending.of(Ending.Kind.FAILURE, "its dispatch went round the ledger"));
-    }
-    if (move(Phase.SUSPENDED, Phase.ANSWERED)) {
-      // Nobody gets it, but this ends its span.
-      Timers.then(requireNonNull(call).answer(), keyed::replyTo);
-    }
-    Timers.whenDone(requireNonNull(call).answer(), requireNonNull(async)::tellCompleted);
   }
 
-  private final class Request extends BufferedRequest implements AsyncListener {
+  /** Nobody gets the answer, but it ends its span. */
+  void discardAnswer() {
+    Timers.then(answer(), keyed::replyTo);
+  }
+
+  void failMissedDispatch() {
+    log.error(
+        "The asynchronous dispatch of operation={} did not reach the ledger. Map the filter for DispatcherType.ASYNC too",
+        operationId());
+    requireNonNull(attempt)
+        .end(Ending.of(Ending.Kind.FAILURE, "its dispatch went round the ledger"));
+  }
+
+  private final class Request extends BufferedRequest {
     Request(HttpServletRequest request, RequestHead head, byte @Nullable [] body) {
       super(request, head, body);
     }
@@ -377,49 +322,18 @@ final class ServletExchange implements Exchange, Submission.Handler {
         throw new IllegalStateException(
             "a keyed request cannot become asynchronous before its claim");
       }
-      HeldAsyncContext earlier = async;
-      HeldAsyncContext started =
-          new HeldAsyncContext(super.startAsync(given, response), ServletExchange.this, running);
-      started.real.addListener(this);
-      client.failUnlessSent();
-      async = started;
-      startedAsync = true;
-      if (earlier != null) {
-        earlier.tellRestarted(started);
-      }
-      return started;
+      return dispatches.startAsync(super.startAsync(given, response), running);
     }
 
     @Override
     public AsyncContext getAsyncContext() {
-      HeldAsyncContext started = async;
+      AsyncContext started = dispatches.asyncContext();
       return started == null ? super.getAsyncContext() : started;
     }
 
     @Override
     void afterDispatch(Runnable callback) {
-      if (!startedAsync) {
-        throw new IllegalStateException("non-blocking input and output need startAsync");
-      }
-      requireNonNull(async).startOnceSuspended(callback);
+      dispatches.afterThisOne(callback);
     }
-
-    @Override
-    public void onComplete(AsyncEvent event) {
-      onCompleted();
-    }
-
-    /** A client that leaves does not stop the handler, and needs no error page. */
-    @Override
-    public void onError(AsyncEvent event) {
-      client.abandon();
-      event.getAsyncContext().complete();
-    }
-
-    @Override
-    public void onTimeout(AsyncEvent event) {}
-
-    @Override
-    public void onStartAsync(AsyncEvent event) {}
   }
 }
