@@ -3,6 +3,7 @@ package dev.opledger.grpc;
 import static dev.opledger.grpc.RetryGuard.SENT_KEY;
 
 import dev.opledger.grpc.internal.wire.Headers;
+import dev.opledger.internal.model.Text;
 import io.grpc.CallOptions;
 import io.grpc.Channel;
 import io.grpc.ClientCall;
@@ -83,7 +84,7 @@ public final class IdempotencyClientInterceptor implements ClientInterceptor {
    */
   public static <S extends AbstractStub<S>> S withKey(S stub, String key) {
     // gRPC would send '?' for any other character, and so make different keys equal.
-    if (key.isBlank() || key.length() > 255 || key.chars().anyMatch(c -> c < ' ' || c > '~')) {
+    if (key.isBlank() || key.length() > 255 || !Text.isPrintableAscii(key)) {
       throw new IllegalArgumentException(
           "An idempotency key is 1 to 255 printable ASCII characters");
     }
