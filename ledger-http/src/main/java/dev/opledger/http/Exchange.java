@@ -35,7 +35,9 @@ public interface Exchange {
 
   /**
    * Sets what runs in place of an asynchronous dispatch that can no longer happen, as after an
-   * HTTP/2 client has left. It must not use the request. With none, such an attempt times out.
+   * HTTP/2 client has left. It sets only the status, and must not use the request. A success is
+   * then stored without its body, and anything else counts as a failure. With none, such an attempt
+   * times out.
    */
   default void inPlaceOfLostDispatch(Handler handler) {}
 

@@ -144,11 +144,13 @@ class SameControllerTest {
         .isIn("208 APPLIED_WITHOUT_RESPONSE", "200 replayed");
   }
 
-  @Test
-  void anotherLedgersAnswerAfterAnHttp2ClientHasLeftIsNoRefusal() throws Exception {
+  @ParameterizedTest
+  @CsvSource({"409, IN_PROGRESS", "208, APPLIED_WITHOUT_RESPONSE"})
+  void anotherLedgersAnswerAfterAnHttp2ClientHasLeftIsUnknown(int status, String reason)
+      throws Exception {
     assertThat(
             retryAfterAnHttp2ClientHasLeft(
-                ResponseEntity.status(409).header("Opledger-Reason", "IN_PROGRESS").build()))
+                ResponseEntity.status(status).header("Opledger-Reason", reason).build()))
         .isEqualTo("500 COMPLETION_UNKNOWN");
   }
 

@@ -180,6 +180,13 @@ public final class KeyedRequest {
     return ReplyEndings.of(route.policy(), requireNonNull(id), reply, false);
   }
 
+  /** The same for a reply whose headers and body were never written. */
+  public Ending holdStatusAlone(Reply reply) {
+    return ReplyEndings.mayBePassedOn(reply.status())
+        ? Ending.of(Ending.Kind.FAILURE, "the request ended before its result")
+        : hold(reply);
+  }
+
   /**
    * Keeps the reply that an exception stands for, beside any that the handler gave, and says what
    * it means.

@@ -25,8 +25,7 @@ final class ReplyEndings {
   static Ending of(MethodPolicy policy, OperationId id, Reply reply, boolean threw) {
     int status = reply.status();
     Kind kind = HttpStatuses.kindOf(status);
-    // Another ledger's APPLIED_WITHOUT_RESPONSE is the one answer that looks like a success.
-    boolean passedOn = (kind != Kind.SUCCESS || status == 208) && isAnotherLedgers(reply);
+    boolean passedOn = mayBePassedOn(status) && isAnotherLedgers(reply);
     if (kind == Kind.SUCCESS && !passedOn) {
       if (threw && policy.effect() == Effect.TRANSACTIONAL) {
         // An exception rolls back, even if the client is then sent to a page that explains it.
@@ -48,6 +47,11 @@ final class ReplyEndings {
         "HTTP " + status,
         StoredReplies.toOutcome(reply, false),
         signs);
+  }
+
+  /** Another ledger's APPLIED_WITHOUT_RESPONSE is the one answer that looks like a success. */
+  static boolean mayBePassedOn(int status) {
+    return !HttpStatuses.isSuccess(status) || status == 208;
   }
 
   /** The message counts under any status, since a gateway to gRPC gives it one of its own. */

@@ -198,7 +198,12 @@ final class ServletExchange implements Exchange, Submission.Handler {
     if (dispatches.tryAwait()) {
       container.run();
     } else if (instead != null) {
-      resume(instead);
+      resume(
+          () -> {
+            instead.handle();
+            held.dropBody();
+            requireNonNull(attempt).end(afterAsyncTimeout(keyed.holdStatusAlone(held.toReply())));
+          });
     }
   }
 
@@ -207,7 +212,7 @@ final class ServletExchange implements Exchange, Submission.Handler {
     Runnable work =
         () -> {
           try {
-            handle(next);
+            next.handle();
           } catch (Exception | Error e) {
             running.fail(e);
           }
@@ -240,7 +245,7 @@ final class ServletExchange implements Exchange, Submission.Handler {
 
     @Override
     public void run(Handler handler) throws IOException, ServletException {
-      first.resume(handler);
+      first.resume(() -> first.handle(handler));
       first.leaveDispatch();
     }
 

@@ -11,7 +11,6 @@ import jakarta.servlet.http.HttpServletResponse;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 import org.springframework.core.annotation.AnnotatedElementUtils;
-import org.springframework.http.HttpStatus;
 import org.springframework.http.ProblemDetail;
 import org.springframework.http.ResponseEntity;
 import org.springframework.http.converter.HttpMessageConversionException;
@@ -112,10 +111,7 @@ final class ControllerCall {
     }
   }
 
-  /**
-   * Nothing can be rendered with no request, but a plain success is no unknown. What any other
-   * status means depends on its headers and body.
-   */
+  /** Nothing can be rendered with no request, but most results show their status. */
   private void keepStatusOfResult() throws ServletException {
     Object result = async.getConcurrentResult();
     ResponseStatus declared =
@@ -134,20 +130,10 @@ final class ControllerCall {
         || result instanceof ProblemDetail
         || result instanceof ErrorResponse
         || result instanceof ModelAndView) {
-      throw lostResult();
+      throw new Unwritten(new IllegalStateException("the request ended before its result"));
     } else if (declared != null) {
       response.setStatus(declared.code().value());
     }
-    int status = response.getStatus();
-    if (status >= HttpServletResponse.SC_BAD_REQUEST
-        || status == HttpStatus.ALREADY_REPORTED.value()) {
-      throw lostResult();
-    }
-    exchange.dropBody();
-  }
-
-  private static Unwritten lostResult() {
-    return new Unwritten(new IllegalStateException("the request ended before its result"));
   }
 
   /** Carries a controller's exception, which may be a checked one, through the filter. */
