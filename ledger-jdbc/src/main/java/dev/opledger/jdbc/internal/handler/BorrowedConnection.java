@@ -16,7 +16,7 @@ final class BorrowedConnection {
 
   final Connection connection;
 
-  /** The driver's connection behind the pool's. It runs no statement directly. */
+  /** The driver's connection behind the pool's. None of the handler's SQL goes to it directly. */
   final BaseConnection driver;
 
   final TransactionMark mark;
@@ -27,20 +27,19 @@ final class BorrowedConnection {
   private final int networkTimeoutMillis;
 
   private BorrowedConnection(
-      Connection connection, BiFunction<BaseConnection, TransactionMark, TimeLimit> limit)
+      Connection connection, BiFunction<OwnBegin, TransactionMark, TimeLimit> limit)
       throws SQLException {
     this.connection = connection;
     this.driver = connection.unwrap(BaseConnection.class);
     this.mark = new TransactionMark(driver);
-    this.timeLimit = limit.apply(driver, mark);
+    this.timeLimit = limit.apply(new OwnBegin(connection, driver), mark);
     this.wasAutoCommit = connection.getAutoCommit();
     this.networkTimeoutMillis = connection.getNetworkTimeout();
     connection.setAutoCommit(false);
   }
 
   static BorrowedConnection from(
-      DataSource pool, BiFunction<BaseConnection, TransactionMark, TimeLimit> limit)
-      throws SQLException {
+      DataSource pool, BiFunction<OwnBegin, TransactionMark, TimeLimit> limit) throws SQLException {
     Connection connection = pool.getConnection();
     try {
       return new BorrowedConnection(connection, limit);

@@ -43,13 +43,7 @@ final class ConnectionGuard implements InvocationHandler {
 
   /** What helper libraries ask of a connection before their first statement. */
   private static final Set<String> NEVER_REACH_SERVER =
-      Set.of(
-          "getAutoCommit",
-          "setAutoCommit",
-          "isClosed",
-          "isReadOnly",
-          "getWarnings",
-          "clearWarnings");
+      Set.of("setAutoCommit", "isClosed", "isReadOnly", "getWarnings", "clearWarnings");
 
   /** Most of a handler's calls only pass a value to or from the driver, and need no watching. */
   private static final Set<String> PLAIN_VALUES =
@@ -193,6 +187,10 @@ final class ConnectionGuard implements InvocationHandler {
         if (arguments[0] instanceof StartSavepoint) {
           return null;
         }
+      }
+      // The driver's own answer differs during an OwnBegin.
+      case "getAutoCommit" -> {
+        return false;
       }
       case "setAutoCommit" -> {
         if ((Boolean) arguments[0]) {

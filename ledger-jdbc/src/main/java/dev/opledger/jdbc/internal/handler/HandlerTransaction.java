@@ -378,13 +378,13 @@ final class HandlerTransaction implements Transaction {
     try {
       return BorrowedConnection.from(
           source.application,
-          (driver, fresh) ->
+          (begin, fresh) ->
               new TimeLimit(
                   source.sessionLimits,
                   source.dialect.get(),
                   remainingNanos,
                   startNanos,
-                  driver,
+                  begin,
                   fresh));
     } catch (SQLException | RuntimeException e) {
       doom(NO_CONNECTION);

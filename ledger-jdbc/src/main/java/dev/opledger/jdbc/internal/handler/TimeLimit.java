@@ -12,9 +12,6 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.LongSupplier;
-import org.postgresql.core.BaseConnection;
-import org.postgresql.core.TransactionState;
-import org.postgresql.jdbc.AutoSave;
 
 /**
  * Has the server end an attempt's transaction, and with it its locks, if the handler's host
@@ -32,7 +29,7 @@ final class TimeLimit {
   private final Dialect dialect;
   private final LongSupplier remainingNanos;
   private final long startNanos;
-  private final BaseConnection driver;
+  private final OwnBegin begin;
   private final TransactionMark mark;
 
   /** Held while the limit is sent, so that no other statement gets there first. */
@@ -45,11 +42,11 @@ final class TimeLimit {
       Dialect dialect,
       LongSupplier remainingNanos,
       long startNanos,
-      BaseConnection driver,
+      OwnBegin begin,
       TransactionMark mark) {
     this.dialect = dialect;
     this.startNanos = startNanos;
-    this.driver = driver;
+    this.begin = begin;
     this.mark = mark;
     this.session = session;
     this.remainingNanos = remainingNanos;
@@ -66,7 +63,7 @@ final class TimeLimit {
   /** Without a snapshot, the handler can still choose its isolation level afterwards. */
   Prefix prefix(boolean mayTakeSnapshot) throws SQLException {
     long millis = millis();
-    Wish wish = new Wish(dialect, millis, mark.value, mayTakeSnapshot, canBegin());
+    Wish wish = new Wish(dialect, millis, mark.value, mayTakeSnapshot, begin.isPossible());
     return new Prefix(session.script(wish), millis);
   }
 
@@ -75,11 +72,11 @@ final class TimeLimit {
     boolean begins = prefix.script().begins();
     sending.lock();
     try {
-      if (!canShareStatement() || prefix.millis() != millis() || (begins && !canBegin())) {
+      if (!canShareStatement() || prefix.millis() != millis() || (begins && !begin.isPossible())) {
         return false;
       }
       if (begins) {
-        executeWithOwnBegin(joined);
+        begin.execute(joined);
       } else {
         joined.execute();
       }
@@ -87,28 +84,6 @@ final class TimeLimit {
       return true;
     } finally {
       sending.unlock();
-    }
-  }
-
-  /** The driver's BEGIN may come with a savepoint or READ ONLY, and then it must stay. */
-  private boolean canBegin() throws SQLException {
-    return driver.getTransactionState() == TransactionState.IDLE
-        && driver.getAutosave() == AutoSave.NEVER
-        && !driver.isReadOnly();
-  }
-
-  /**
-   * The server answers the driver's BEGIN in a packet of its own, which costs both ends nearly as
-   * much as a round trip. In autocommit the driver sends none.
-   */
-  private void executeWithOwnBegin(PreparedStatement joined) throws SQLException {
-    driver.setAutoCommit(true);
-    try {
-      joined.execute();
-    } finally {
-      if (!driver.isClosed()) {
-        driver.setAutoCommit(false);
-      }
     }
   }
 

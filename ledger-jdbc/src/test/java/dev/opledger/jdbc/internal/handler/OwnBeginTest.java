@@ -9,6 +9,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import com.zaxxer.hikari.HikariDataSource;
 import dev.opledger.Result;
 import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.fixtures.Waiting;
 import dev.opledger.jdbc.internal.handler.Till.Work;
 import java.lang.reflect.Proxy;
 import java.sql.Connection;
@@ -16,33 +17,34 @@ import java.sql.PreparedStatement;
 import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.sql.Statement;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.concurrent.FutureTask;
-import java.util.concurrent.atomic.AtomicReference;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.logging.Level;
+import java.util.logging.Logger;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestInstance;
-import org.postgresql.core.BaseConnection;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 import org.postgresql.ds.PGSimpleDataSource;
+import org.postgresql.jdbc.PgConnection;
 
 /**
  * The driver is in autocommit while the first statement brings BEGIN, and nothing commits by it.
  */
 @TestInstance(TestInstance.Lifecycle.PER_CLASS)
 class OwnBeginTest {
-  /** Runs once, on the pool's connection, just before the next prepared statement is sent. */
-  private final AtomicReference<Work> beforeExecution = new AtomicReference<>();
-
   private TestDatabase database;
   private Till till;
 
   @BeforeAll
   void start() {
     database = TestDatabase.create();
-    till = new Till(database, watched(database.pool(2)));
+    till = new Till(database, unpooled(""));
+    till.run(c -> execute(c, "SELECT"));
   }
 
   @AfterAll
@@ -52,22 +54,22 @@ class OwnBeginTest {
   }
 
   @Test
-  void onlyTheFirstStatementRunsInAutocommit() {
-    assertRolledBack(
-        c -> {
-          List<Boolean> seen = new ArrayList<>();
-          for (int i = 0; i < 2; i++) {
-            beforeExecution.set(
-                lent -> seen.add(lent.unwrap(BaseConnection.class).getAutoCommit()));
+  void firstStatementBehindHikariBringsBeginAndRollsBack() {
+    try (HikariDataSource pool = database.pool(1);
+        Till pooled = new Till(database, pool)) {
+      untilItTakesPart(
+          pooled,
+          (c, times) -> {
+            inAutocommit(times::incrementAndGet, c, Till::debit);
             debit(c);
-          }
-          assertThat(seen).containsExactly(true, false);
-        });
+          });
+    }
   }
 
   @Test
   void firstStatementThatIsNeverSentLeavesNoAutocommit() {
     assertRolledBack(
+        till,
         c -> {
           assertThatThrownBy(() -> execute(c, "SELECT ?")).hasMessageContaining("parameter 1");
           debitUnprepared(c);
@@ -75,26 +77,33 @@ class OwnBeginTest {
   }
 
   @Test
-  void anotherThreadWaitsForTheFirstStatement() {
-    assertRolledBack(
-        c -> {
-          FutureTask<Integer> other = new FutureTask<>(() -> debitUnprepared(c));
-          beforeExecution.set(
-              lent -> {
-                Thread thread = new Thread(other);
+  void anotherThreadSeesNoAutocommitAndWaitsForTheFirstStatement() {
+    untilItTakesPart(
+        till,
+        (c, times) -> {
+          FutureTask<Boolean> other =
+              new FutureTask<>(
+                  () -> {
+                    boolean seen = c.getAutoCommit();
+                    debitUnprepared(c);
+                    return seen;
+                  });
+          Thread thread = new Thread(other);
+          Runnable cutIn =
+              () -> {
+                times.incrementAndGet();
                 thread.start();
-                while (thread.isAlive() && thread.getState() != Thread.State.WAITING) {
-                  thread.join(1);
-                }
-              });
-          debit(c);
-          other.get();
+                Waiting.until(() -> other.isDone() || thread.getState() == Thread.State.WAITING);
+              };
+          inAutocommit(cutIn, c, Till::debit);
+          assertThat(times.get() > 0 && other.get()).isFalse();
         });
   }
 
   @Test
   void isolationThatIsChosenAfterPreparingHolds() {
     assertRolledBack(
+        till,
         c -> {
           try (PreparedStatement show = c.prepareStatement("SHOW transaction_isolation")) {
             c.setTransactionIsolation(Connection.TRANSACTION_SERIALIZABLE);
@@ -108,9 +117,7 @@ class OwnBeginTest {
 
   @Test
   void autosaveStillTakesBackAFailedFirstStatement() {
-    try (HikariDataSource pool =
-            database.pool(config -> config.setJdbcUrl(database.url() + "&autosave=always"));
-        Till saving = new Till(database, pool)) {
+    try (Till saving = new Till(database, unpooled("&autosave=always"))) {
       Result result =
           saving.run(
               c -> {
@@ -123,13 +130,61 @@ class OwnBeginTest {
     }
   }
 
-  private static int debitUnprepared(Connection connection) throws SQLException {
-    try (Statement statement = connection.createStatement()) {
-      return statement.executeUpdate(DEBIT);
+  @Test
+  void errorThatComesBeforeBeginFailsTheTransaction() {
+    try (Till describing = new Till(database, unpooled("&prepareThreshold=-1"))) {
+      assertRolledBack(
+          describing,
+          c -> {
+            assertThatThrownBy(() -> execute(c, "SELECT FROM nowhere"))
+                .hasMessageContaining("nowhere");
+            assertThatThrownBy(() -> debit(c)).hasFieldOrPropertyWithValue("SQLState", "25P02");
+          });
     }
   }
 
-  private void assertRolledBack(Work work) {
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void sqlThatAWrapperAddsIsInTheTransaction(boolean behindHikari) {
+    AtomicBoolean armed = new AtomicBoolean();
+    DataSource wrapped =
+        new PGSimpleDataSource() {
+          @Override
+          public Connection getConnection() throws SQLException {
+            Connection real = unpooled("").getConnection();
+            return debitingFirst(Connection.class, real, real, armed);
+          }
+        };
+    try (HikariDataSource pool = new HikariDataSource()) {
+      pool.setDataSource(wrapped);
+      pool.setMaximumPoolSize(1);
+      try (Till hooked = new Till(database, behindHikari ? pool : wrapped)) {
+        assertRolledBack(
+            hooked,
+            c -> {
+              armed.set(true);
+              execute(c, "SELECT");
+              assertThat(armed).isFalse();
+            });
+      }
+    }
+  }
+
+  private interface Counted {
+    void on(Connection connection, AtomicInteger timesInAutocommit) throws Exception;
+  }
+
+  /** A slow handler sends its limit alone and gets the driver's BEGIN. Every run must roll back. */
+  private static void untilItTakesPart(Till till, Counted work) {
+    AtomicInteger times = new AtomicInteger();
+    Waiting.until(
+        () -> {
+          assertRolledBack(till, c -> work.on(c, times));
+          return times.get() > 0;
+        });
+  }
+
+  private static void assertRolledBack(Till till, Work work) {
     RuntimeException last = new IllegalStateException();
     Result result =
         till.run(
@@ -143,30 +198,57 @@ class OwnBeginTest {
     assertThat(result).isInstanceOf(Result.Retry.class);
   }
 
-  private DataSource watched(DataSource pool) {
-    return new PGSimpleDataSource() {
-      @Override
-      public Connection getConnection() throws SQLException {
-        Connection lent = pool.getConnection();
-        return watched(Connection.class, lent, lent);
-      }
-    };
+  private DataSource unpooled(String settings) {
+    PGSimpleDataSource source = new PGSimpleDataSource();
+    source.setUrl(database.url() + settings);
+    return source;
   }
 
-  private <T> T watched(Class<T> type, Object target, Connection lent) {
+  private static void debitUnprepared(Connection connection) throws SQLException {
+    try (Statement statement = connection.createStatement()) {
+      statement.execute(DEBIT);
+    }
+  }
+
+  /** Runs {@code hook} when the work turns autocommit on, of which the driver's log tells. */
+  private static void inAutocommit(Runnable hook, Connection connection, Work work)
+      throws Exception {
+    Thread handler = Thread.currentThread();
+    Logger log = Logger.getLogger(PgConnection.class.getName());
+    log.setFilter(
+        record -> {
+          if (handler.equals(Thread.currentThread())
+              && record.getMessage().contains("setAutoCommit")
+              && record.getParameters()[0].equals(true)) {
+            hook.run();
+          }
+          return false;
+        });
+    log.setLevel(Level.FINE);
+    try {
+      work.on(connection);
+    } finally {
+      log.setLevel(null);
+      log.setFilter(null);
+    }
+  }
+
+  /**
+   * A wrapper that writes a row of its own before the next prepared statement, as an audit might.
+   */
+  private static <T> T debitingFirst(
+      Class<T> type, Object target, Connection real, AtomicBoolean armed) {
     return type.cast(
         Proxy.newProxyInstance(
-            getClass().getClassLoader(),
+            OwnBeginTest.class.getClassLoader(),
             new Class<?>[] {type},
             (proxy, method, arguments) -> {
-              Work next =
-                  method.getName().equals("execute") ? beforeExecution.getAndSet(null) : null;
-              if (next != null) {
-                next.on(lent);
+              if (method.getName().equals("execute") && armed.getAndSet(false)) {
+                debit(real);
               }
               Object result = Methods.call(method, target, arguments);
               return method.getReturnType() == PreparedStatement.class
-                  ? watched(PreparedStatement.class, result, lent)
+                  ? debitingFirst(PreparedStatement.class, result, real, armed)
                   : result;
             }));
   }
