@@ -154,9 +154,22 @@ class SameControllerTest {
         .isEqualTo("500 COMPLETION_UNKNOWN");
   }
 
+  @Test
+  void blankAnswerToATimeoutAfterAnHttp2ClientHasLeftIsUnknown() throws Exception {
+    assertThat(leaveOverHttp2("/later/blank").send().verdict()).isEqualTo("500 COMPLETION_UNKNOWN");
+  }
+
   private static String retryAfterAnHttp2ClientHasLeft(Object result) throws Exception {
-    Ask ask = ask(with, "/later/pending", null);
-    String url = "http://127.0.0.1:%s/%s/later/pending".formatted(with.port(), ask.id);
+    Ask ask = leaveOverHttp2("/later/pending");
+    // Nothing tells when the container has noticed. If it has not yet, the result is stored whole.
+    Thread.sleep(500);
+    Bank.PENDING.get(ask.id).setResult(result);
+    return ask.send().verdict();
+  }
+
+  private static Ask leaveOverHttp2(String path) throws Exception {
+    Ask ask = ask(with, path, null);
+    String url = "http://127.0.0.1:%s/%s%s".formatted(with.port(), ask.id, path);
     Process client =
         new ProcessBuilder(
                 "curl",
@@ -176,10 +189,7 @@ class SameControllerTest {
             .start();
     Waiting.until(() -> Bank.PENDING.containsKey(ask.id));
     client.destroyForcibly().waitFor();
-    // Nothing tells when the container has noticed. If it has not yet, the result is stored whole.
-    Thread.sleep(500);
-    Bank.PENDING.get(ask.id).setResult(result);
-    return ask.send().verdict();
+    return ask;
   }
 
   @Test

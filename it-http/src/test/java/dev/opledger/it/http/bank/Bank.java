@@ -250,7 +250,10 @@ public class Bank implements WebMvcConfigurer {
     @PostMapping("/later/{how}")
     @ResponseBody
     public DeferredResult<Object> later(@PathVariable String name, @PathVariable String how) {
-      DeferredResult<Object> result = new DeferredResult<>(how.startsWith("never") ? 50L : null);
+      DeferredResult<Object> result =
+          how.equals("blank")
+              ? new DeferredResult<>(1500L, ResponseEntity.ok().build())
+              : new DeferredResult<>(how.startsWith("never") ? 50L : null);
       desk.audit(name, how);
       switch (how) {
         case "ready" -> result.setResult(new Debit(1));

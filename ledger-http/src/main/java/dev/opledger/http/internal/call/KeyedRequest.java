@@ -181,10 +181,10 @@ public final class KeyedRequest {
   }
 
   /** The same for a reply whose headers and body were never written. */
-  public Ending holdStatusAlone(Reply reply) {
-    return ReplyEndings.mayBePassedOn(reply.status())
+  public Ending holdStatusAlone(int status) {
+    return ReplyEndings.mayBePassedOn(status)
         ? Ending.of(Ending.Kind.FAILURE, "the request ended before its result")
-        : hold(reply);
+        : hold(new Reply(status, new HeaderMap(), null, null));
   }
 
   /**

@@ -92,12 +92,8 @@ final class Dispatches implements AsyncListener {
 
   /** The handler asks for another dispatch. False if the request is over. */
   boolean tryAwait() {
-    if (move(Phase.IN_DISPATCH, Phase.AWAITING_DISPATCH)
-        || move(Phase.SUSPENDED, Phase.AWAITING_DISPATCH)) {
-      return true;
-    }
-    startedAsync = false;
-    return false;
+    return move(Phase.IN_DISPATCH, Phase.AWAITING_DISPATCH)
+        || move(Phase.SUSPENDED, Phase.AWAITING_DISPATCH);
   }
 
   /** The dispatch that was awaited has come. */

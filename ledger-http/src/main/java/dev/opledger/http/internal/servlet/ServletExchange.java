@@ -201,8 +201,7 @@ final class ServletExchange implements Exchange, Submission.Handler {
       resume(
           () -> {
             instead.handle();
-            held.dropBody();
-            requireNonNull(attempt).end(afterAsyncTimeout(keyed.holdStatusAlone(held.toReply())));
+            requireNonNull(attempt).end(afterAsyncTimeout(keyed.holdStatusAlone(held.getStatus())));
           });
     }
   }
