@@ -23,7 +23,6 @@ import org.postgresql.PGResultSetMetaData;
 import org.postgresql.PGStatement;
 import org.postgresql.copy.CopyOperation;
 import org.postgresql.copy.CopyOut;
-import org.postgresql.core.TransactionState;
 import org.postgresql.fastpath.Fastpath;
 import org.postgresql.largeobject.LargeObjectManager;
 
@@ -43,7 +42,7 @@ final class ConnectionGuard implements InvocationHandler {
 
   /** What helper libraries ask of a connection before their first statement. */
   private static final Set<String> NEVER_REACH_SERVER =
-      Set.of("setAutoCommit", "isClosed", "isReadOnly", "getWarnings", "clearWarnings");
+      Set.of("isClosed", "isReadOnly", "getWarnings", "clearWarnings");
 
   /** Most of a handler's calls only pass a value to or from the driver, and need no watching. */
   private static final Set<String> PLAIN_VALUES =
@@ -178,8 +177,7 @@ final class ConnectionGuard implements InvocationHandler {
         }
       }
       case "setSavepoint" -> {
-        if (arguments.length == 0
-            && borrowed.driver.getTransactionState() == TransactionState.IDLE) {
+        if (arguments.length == 0 && !borrowed.timeLimit.hasTransactionBegun()) {
           return new StartSavepoint();
         }
       }
@@ -196,6 +194,7 @@ final class ConnectionGuard implements InvocationHandler {
         if ((Boolean) arguments[0]) {
           throw transaction.refuse("setAutoCommit(true)");
         }
+        return null;
       }
       case "setTransactionIsolation" -> {
         setIsolation((Integer) arguments[0]);
@@ -337,9 +336,8 @@ final class ConnectionGuard implements InvocationHandler {
     if (isolation == null) {
       throw new SQLException("unknown isolation level " + level);
     }
-    try (Statement statement = borrowed.connection.createStatement()) {
-      statement.execute("SET TRANSACTION ISOLATION LEVEL " + isolation);
-    }
+    borrowed.timeLimit.ensureSetAfter(
+        "SET TRANSACTION ISOLATION LEVEL " + isolation, borrowed.connection);
   }
 
   private ConnectionGuard child(Object proxy, Object result) {

@@ -13,8 +13,8 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A handler's first prepared statement, which carries the {@link TimeLimit} and so saves its round
- * trip.
+ * A handler's first prepared statement, which carries BEGIN and the {@link TimeLimit} and so saves
+ * their round trip.
  *
  * <p>It is two statements with the same parameters: the handler's SQL as it is, and that SQL behind
  * the limit. The second runs only where all that the handler has done is to set plain parameters
@@ -47,7 +47,7 @@ final class OpeningStatement {
     this.limit = limit;
     this.prefix = limit.prefix(TransactionControl.isOrdinary(sql));
     this.plain = connection.prepareStatement(sql);
-    this.joined = connection.prepareStatement(prefix.script().sql() + ";" + sql);
+    this.joined = connection.prepareStatement(prefix.sql() + ";" + sql);
     this.latest = plain;
   }
 
@@ -87,7 +87,7 @@ final class OpeningStatement {
 
   private Object resultOfJoined(String name) throws SQLException {
     boolean hasRows = false;
-    for (int i = 0; i < prefix.script().statements(); i++) {
+    for (int i = 0; i < prefix.statements(); i++) {
       hasRows = joined.getMoreResults();
     }
     if (name.equals("execute")) {

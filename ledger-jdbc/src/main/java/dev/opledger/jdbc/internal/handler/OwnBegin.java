@@ -9,14 +9,16 @@ import org.postgresql.core.BaseConnection;
 import org.postgresql.core.TransactionState;
 import org.postgresql.jdbc.AutoSave;
 import org.postgresql.jdbc.PgConnection;
+import org.postgresql.jdbc.PreferQueryMode;
 import org.postgresql.util.PSQLException;
 
 /**
- * Lets a transaction's first statement bring its own BEGIN. The server answers the driver's in a
- * packet of its own, which costs both ends nearly as much as a round trip.
+ * Lets a transaction's first statement bring its own BEGIN. The driver sends its BEGIN as a query
+ * of its own, and does not wait for the answer. If that query fails, as by a cancel, the statement
+ * behind it commits by itself. So none of the handler's SQL may travel with the driver's BEGIN.
  *
  * <p>The driver sends none in autocommit, so that is on for this one statement. Any other SQL that
- * got there first would commit by itself. So the caller must keep other threads out, and no unknown
+ * got there first would commit too. So the caller must keep other threads out, and no unknown
  * wrapper may stand before the driver, since it could add SQL of its own, as for a tenant.
  */
 final class OwnBegin {
@@ -33,10 +35,14 @@ final class OwnBegin {
     this.isUnwrapped = behindPool.getClass() == PgConnection.class;
   }
 
-  /** The driver's BEGIN may come with a savepoint or READ ONLY, and then it must stay. */
+  /**
+   * In the simple mode every statement is a query of its own. And the driver's BEGIN must stay
+   * where it comes with a savepoint or READ ONLY.
+   */
   boolean isPossible() throws SQLException {
     return isUnwrapped
         && isIdle()
+        && driver.getPreferQueryMode() != PreferQueryMode.SIMPLE
         && driver.getAutosave() == AutoSave.NEVER
         && !driver.isReadOnly();
   }
@@ -76,7 +82,7 @@ final class OwnBegin {
     }
   }
 
-  private boolean isIdle() {
+  boolean isIdle() {
     return driver.getTransactionState() == TransactionState.IDLE;
   }
 }

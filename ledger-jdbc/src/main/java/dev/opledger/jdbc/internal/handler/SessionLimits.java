@@ -25,10 +25,10 @@ public final class SessionLimits {
   private static final int MAX_SCRIPTS = 256;
 
   /** What a {@link TimeLimit} wants set. */
-  record Wish(Dialect dialect, long millis, String mark, boolean mayTakeSnapshot, boolean begins) {}
+  record Wish(Dialect dialect, long millis, String mark, boolean mayTakeSnapshot) {}
 
   /** Statements, joined with semicolons. */
-  record Script(String sql, int statements, boolean begins) {}
+  record Script(String sql, int statements) {}
 
   /** Zero for no limit. */
   private final Map<String, Long> millisByName;
@@ -70,12 +70,9 @@ public final class SessionLimits {
   private Script write(Wish wish) {
     List<Setting> settings = loweredTo(wish.millis());
     settings.add(new Setting(TransactionMark.SETTING, wish.mark()));
-    List<String> statements = new ArrayList<>(wish.begins() ? List.of("BEGIN") : List.of());
-    statements.addAll(
-        wish.mayTakeSnapshot()
-            ? wish.dialect().setCheaply(settings)
-            : wish.dialect().set(settings));
-    return new Script(String.join(";", statements), statements.size(), wish.begins());
+    List<String> statements =
+        wish.mayTakeSnapshot() ? wish.dialect().setCheaply(settings) : wish.dialect().set(settings);
+    return new Script(String.join(";", statements), statements.size());
   }
 
   /** The settings that lower each limit to {@code millis}, and raise none. */

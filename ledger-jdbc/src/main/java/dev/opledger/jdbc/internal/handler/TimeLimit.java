@@ -23,7 +23,7 @@ final class TimeLimit {
   private static final long YOUNG_NANOS = TimeUnit.SECONDS.toNanos(1);
 
   /** What goes before a handler's statement, while the limit is still {@code millis}. */
-  record Prefix(Script script, long millis) {}
+  record Prefix(String sql, int statements, long millis) {}
 
   private final SessionLimits session;
   private final Dialect dialect;
@@ -56,32 +56,37 @@ final class TimeLimit {
    * Whether the limit may still share a prepared statement with the handler's SQL. Each step of the
    * limit is another text, so only the first few are let into the driver's statement cache.
    */
-  boolean canShareStatement() {
-    return !set && System.nanoTime() - startNanos < YOUNG_NANOS;
+  boolean canShareStatement() throws SQLException {
+    return !set && System.nanoTime() - startNanos < YOUNG_NANOS && begin.isPossible();
   }
 
   /** Without a snapshot, the handler can still choose its isolation level afterwards. */
-  Prefix prefix(boolean mayTakeSnapshot) throws SQLException {
+  Prefix prefix(boolean mayTakeSnapshot) {
     long millis = millis();
-    Wish wish = new Wish(dialect, millis, mark.value, mayTakeSnapshot, begin.isPossible());
-    return new Prefix(session.script(wish), millis);
+    Script script = session.script(new Wish(dialect, millis, mark.value, mayTakeSnapshot));
+    return new Prefix("BEGIN;" + script.sql(), 1 + script.statements(), millis);
   }
 
   /** Executes a statement that starts with the prefix. False if it is too late for that prefix. */
   boolean trySetWith(Prefix prefix, PreparedStatement joined) throws SQLException {
-    boolean begins = prefix.script().begins();
     sending.lock();
     try {
-      if (!canShareStatement() || prefix.millis() != millis() || (begins && !begin.isPossible())) {
+      if (!canShareStatement() || prefix.millis() != millis()) {
         return false;
       }
-      if (begins) {
-        begin.execute(joined);
-      } else {
-        joined.execute();
-      }
+      begin.execute(joined);
       markSet();
       return true;
+    } finally {
+      sending.unlock();
+    }
+  }
+
+  /** Waits for a first statement that is on its way, which the driver would not know of yet. */
+  boolean hasTransactionBegun() {
+    sending.lock();
+    try {
+      return !begin.isIdle();
     } finally {
       sending.unlock();
     }
@@ -95,7 +100,7 @@ final class TimeLimit {
     sending.lock();
     try {
       if (!set) {
-        sendAfter("", connection);
+        send(alone(), connection);
       }
     } catch (SQLException e) {
       // A transaction that failed before it had a savepoint holds no lock, and can take none.
@@ -107,20 +112,33 @@ final class TimeLimit {
     }
   }
 
-  /** Rolls back and begins again in one round trip, so that no statement runs without the limit. */
-  void setInNewTransaction(Connection connection) throws SQLException {
+  /** Runs a statement that takes no lock, with the limit behind it unless that is set already. */
+  void ensureSetAfter(String sql, Connection connection) throws SQLException {
     sending.lock();
     try {
-      sendAfter("ROLLBACK;BEGIN;", connection);
+      send(set ? sql : sql + ";" + alone(), connection);
     } finally {
       sending.unlock();
     }
   }
 
-  private void sendAfter(String sql, Connection connection) throws SQLException {
-    Script script = session.script(new Wish(dialect, millis(), mark.value, false, false));
+  /** Rolls back and begins again in one round trip, so that no statement runs without the limit. */
+  void setInNewTransaction(Connection connection) throws SQLException {
+    sending.lock();
+    try {
+      send("ROLLBACK;BEGIN;" + alone(), connection);
+    } finally {
+      sending.unlock();
+    }
+  }
+
+  private String alone() {
+    return session.script(new Wish(dialect, millis(), mark.value, false)).sql();
+  }
+
+  private void send(String sql, Connection connection) throws SQLException {
     try (Statement statement = connection.createStatement()) {
-      statement.execute(sql + script.sql());
+      statement.execute(sql);
       markSet();
     }
   }

@@ -17,6 +17,7 @@ import java.sql.PreparedStatement;
 import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.sql.Statement;
+import java.util.List;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -25,16 +26,16 @@ import java.util.logging.Logger;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Named;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestInstance;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 import org.postgresql.ds.PGSimpleDataSource;
 import org.postgresql.jdbc.PgConnection;
 
-/**
- * The driver is in autocommit while the first statement brings BEGIN, and nothing commits by it.
- */
+/** However a handler's transaction is begun, no statement commits by itself. */
 @TestInstance(TestInstance.Lifecycle.PER_CLASS)
 class OwnBeginTest {
   private TestDatabase database;
@@ -76,17 +77,32 @@ class OwnBeginTest {
         });
   }
 
-  @Test
-  void anotherThreadSeesNoAutocommitAndWaitsForTheFirstStatement() {
+  static List<Named<Work>> callsOfAnotherThread() {
+    return List.of(
+        Named.of("a write", OwnBeginTest::debitUnprepared),
+        Named.of("getAutoCommit", c -> assertThat(c.getAutoCommit()).isFalse()),
+        Named.of(
+            "setSavepoint",
+            c -> assertThat(c.setSavepoint()).isNotInstanceOf(StartSavepoint.class)),
+        Named.of(
+            "setTransactionIsolation",
+            c ->
+                assertThatThrownBy(
+                        () -> c.setTransactionIsolation(Connection.TRANSACTION_SERIALIZABLE))
+                    .hasMessageContaining("before any query")));
+  }
+
+  @ParameterizedTest
+  @MethodSource("callsOfAnotherThread")
+  void anotherThreadsCallIsAsIfItCameAfterTheFirstStatement(Work call) {
     untilItTakesPart(
         till,
         (c, times) -> {
           FutureTask<Boolean> other =
               new FutureTask<>(
                   () -> {
-                    boolean seen = c.getAutoCommit();
-                    debitUnprepared(c);
-                    return seen;
+                    call.on(c);
+                    return true;
                   });
           Thread thread = new Thread(other);
           Runnable cutIn =
@@ -96,8 +112,25 @@ class OwnBeginTest {
                 Waiting.until(() -> other.isDone() || thread.getState() == Thread.State.WAITING);
               };
           inAutocommit(cutIn, c, Till::debit);
-          assertThat(times.get() > 0 && other.get()).isFalse();
+          if (times.get() > 0) {
+            other.get();
+          }
         });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"", "&preferQueryMode=simple", "&autosave=always"})
+  void firstStatementDoesNotRunIfBeginFails(String settings) {
+    DataSource pool = unpooled(settings + "&socketFactory=" + BeginSpoiler.class.getName());
+    try (Till spoiled = new Till(database, pool)) {
+      spoiled.run(c -> execute(c, "SELECT"));
+      assertRolledBack(
+          spoiled,
+          c -> {
+            BeginSpoiler.spoilNext();
+            assertThatThrownBy(() -> debit(c)).hasFieldOrPropertyWithValue("SQLState", "42601");
+          });
+    }
   }
 
   @Test
