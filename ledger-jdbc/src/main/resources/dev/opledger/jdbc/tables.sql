@@ -84,6 +84,11 @@ CREATE TABLE ${schema}.event (
   PRIMARY KEY (key_hash, caller, method, id)
 );
 
+-- ANALYZE would copy values of these columns into pg_stats, where a redaction cannot erase them.
+ALTER TABLE ${schema}.operation ALTER outcome SET STATISTICS 0, ALTER outcome_reference SET STATISTICS 0,
+  ALTER cause SET STATISTICS 0, ALTER labels SET STATISTICS 0;
+ALTER TABLE ${schema}.event ALTER detail SET STATISTICS 0;
+
 CREATE TABLE ${schema}.lease (
   instance bigint PRIMARY KEY,
   expire_time timestamptz NOT NULL

@@ -29,13 +29,13 @@ BEGIN
       -- Calls do wait behind the locks that follow.
       SET LOCAL lock_timeout = '50ms';
 
-${migrations}
       -- Functions and triggers hold no data, so today's take the place of those of any format.
       DROP TRIGGER IF EXISTS guard_update ON ${schema}.operation;
       DROP TRIGGER IF EXISTS guard_insert ON ${schema}.operation;
       DROP TRIGGER IF EXISTS keep_history ON ${schema}.operation;
       DROP TRIGGER IF EXISTS keep_unfinished ON ${schema}.operation;
 
+${migrations}
 ${functions}
       -- A function that is replaced keeps its owner, and a new one belongs to whoever runs this.
       -- These must have one owner, since no other role may execute the body that they share.

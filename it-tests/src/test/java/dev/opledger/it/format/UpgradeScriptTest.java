@@ -62,6 +62,33 @@ class UpgradeScriptTest {
     }
   }
 
+  @Test
+  void itDropsTheServersSamplesOfWhatARedactionErasesAndNoMoreAreTaken() {
+    database.execute("ANALYZE");
+    assertThat(sampledColumns()).contains("outcome", "cause", "detail");
+
+    database.execute(UPGRADE);
+    database.execute("ANALYZE");
+
+    assertThat(sampledColumns())
+        .contains("state")
+        .doesNotContain("outcome", "outcome_reference", "cause", "labels", "detail");
+  }
+
+  @Test
+  void aTeamsOwnViewOfTheTableDoesNotStopIt() {
+    database.execute("CREATE VIEW public.causes AS SELECT cause FROM opledger.operation");
+
+    database.execute(UPGRADE);
+
+    assertThat(database.queryLong("SELECT version FROM opledger.schema_version")).isEqualTo(2);
+    assertThat(database.queryStrings("SELECT cause FROM public.causes")).isNotEmpty();
+  }
+
+  private List<String> sampledColumns() {
+    return database.queryStrings("SELECT attname FROM pg_stats WHERE schemaname = 'opledger'");
+  }
+
   /** A rewrite, a validation and an index build would each scan the table. */
   @Test
   void itReadsNoOperationOrEventAndLeavesTheSessionsSettings() throws SQLException {

@@ -86,6 +86,35 @@ class RedactionTest {
   }
 
   @Test
+  void theServersStatisticsKeepNoSampleOfWhatWasErased() {
+    List<String> ids =
+        List.of(unknown(bank.ledger(), secret + 1), unknown(bank.ledger(), secret + 2));
+    rig.database.execute(
+        "UPDATE opledger.operation SET labels = ? WHERE key_hash IN (sha256(?::bytea), sha256(?::bytea))",
+        "payee=" + secret,
+        secret + 1,
+        secret + 2);
+    for (String id : ids) {
+      olga.resolveOperation(
+          finding(get(olga, id), true)
+              .setEvidence(secret)
+              .setOutcomeReference(secret)
+              .setResponseBytes(
+                  PayoutResponse.newBuilder().setPayoutId(secret).build().toByteString())
+              .build());
+    }
+    rig.database.execute("ANALYZE opledger.operation, opledger.event");
+
+    ids.forEach(id -> assertRedacts(byId(id), 1, 0));
+
+    assertThat(
+            rig.database.queryStrings(
+                "SELECT attname FROM pg_stats s WHERE schemaname = 'opledger' AND s::text ~ ?",
+                secret + "|" + HexFormat.of().formatHex(secret.getBytes(UTF_8))))
+        .isEmpty();
+  }
+
+  @Test
   void aRefusalKeepsOnlyItsCode() {
     bank.onPayout = (request, call) -> call.close(Status.NOT_FOUND.withDescription(secret), note());
     String id = bank.payout(secret).join().operationId();
