@@ -1,12 +1,14 @@
 package dev.opledger.grpc;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.stream.Collectors.toSet;
 
 import java.nio.ByteBuffer;
 import java.nio.charset.CharacterCodingException;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.slf4j.Logger;
@@ -49,7 +51,7 @@ public final class TokenFile {
     }
     Map<String, Token> bySecret = new LinkedHashMap<>();
     for (int i = 0; i < lines.size(); i++) {
-      String text = lines.get(i).replace("\uFEFF", "").strip();
+      String text = plain(lines.get(i));
       if (text.isEmpty() || text.startsWith("#")) {
         continue;
       }
@@ -66,15 +68,40 @@ public final class TokenFile {
     return List.copyOf(bySecret.values());
   }
 
+  /**
+   * Returns those of the tokens that a line of the content still gives, whatever its other lines
+   * are. Use it when {@link #parse} refuses a replacement, so that taking a token out of the file
+   * always revokes it.
+   */
+  public static List<Token> stillIn(List<Token> tokens, byte[] content) {
+    Set<Token> given =
+        new String(content, UTF_8)
+            .lines()
+            .map(TokenFile::plain)
+            .filter(text -> !text.startsWith("#"))
+            .map(LINE::matcher)
+            .filter(Matcher::matches)
+            .map(TokenFile::tokenOf)
+            .collect(toSet());
+    return tokens.stream().filter(given::contains).toList();
+  }
+
+  private static String plain(String line) {
+    return line.replace("\uFEFF", "").strip();
+  }
+
+  private static Token tokenOf(Matcher line) {
+    return new Token(
+        line.group(1) == null ? "admin" : line.group(1), line.group(2), line.group(3) != null);
+  }
+
   private static Token token(String where, String text) {
     Matcher line = LINE.matcher(text);
     if (!line.matches()) {
       throw new IllegalArgumentException(
           where + " is not TOKEN or NAME TOKEN or NAME TOKEN read-only, with an ASCII token");
     }
-    Token token =
-        new Token(
-            line.group(1) == null ? "admin" : line.group(1), line.group(2), line.group(3) != null);
+    Token token = tokenOf(line);
     // Otherwise "TOKEN read-only", however it is spelt, would give every right to whoever sends
     // that word.
     if (READ_ONLY.matcher(token.secret()).matches()) {

@@ -5,11 +5,22 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import dev.opledger.grpc.TokenFile.Token;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class TokenFileTest {
+  @Test
+  void aBadFileKeepsOnlyTheTokensWhoseLinesAreUnchanged() {
+    List<Token> before = TokenFile.parse("f", "ana s1\nben s2\ncy s3\ndi s4".getBytes(UTF_8));
+    String bad = "\uFEFFana  s1\r\n#ben s2\ncy s3 read-only\ned s5\nthis line is wrong";
+
+    assertThat(TokenFile.stillIn(before, bad.getBytes(UTF_8)))
+        .containsExactly(new Token("ana", "s1", false));
+    assertThat(TokenFile.stillIn(before, new byte[0])).isEmpty();
+  }
+
   @Test
   void bareNamedAndReadOnlyTokensShareAFile() {
     String file = "\uFEFF# On call\r\ns1\r\n\r\n zoë\ts2 \r\nben s3  READ-ONLY";

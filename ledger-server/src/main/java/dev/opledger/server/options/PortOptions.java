@@ -131,7 +131,10 @@ public final class PortOptions {
     try {
       return OperatorAccess.byToken(
           ReloadedFile.watch(
-              flag, adminTokenFile, bytes -> TokenFile.parse(flag + " " + adminTokenFile, bytes)));
+                  flag,
+                  adminTokenFile,
+                  bytes -> TokenFile.parse(flag + " " + adminTokenFile, bytes))
+              .whenBad(TokenFile::stillIn));
     } catch (IllegalArgumentException e) {
       throw new StartupException(String.valueOf(e.getMessage()));
     }

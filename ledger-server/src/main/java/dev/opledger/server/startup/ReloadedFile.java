@@ -9,6 +9,7 @@ import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
+import java.util.function.BiFunction;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
@@ -18,7 +19,8 @@ import org.slf4j.LoggerFactory;
 
 /**
  * What a small file says, kept up to date while the process runs. A bad replacement is logged once,
- * and the last good value stays. Thread-safe; {@link #get} never touches the disk.
+ * and the last good value stays, or what {@link #whenBad} keeps of it. Thread-safe; {@link #get}
+ * never touches the disk.
  *
  * <p>It compares bytes rather than times, which a swapped link or a restored copy can leave as they
  * were. New bytes are taken only when two looks in a row find them, because the first half of a
@@ -48,6 +50,7 @@ public final class ReloadedFile<T> implements Supplier<T> {
   private final List<Source> sources;
   private final Function<List<byte[]>, T> parser;
   private volatile T value;
+  private volatile BiFunction<T, byte[], T> keeper = (last, content) -> last;
 
   // Only the timer uses these. Null stands for a file that could not be read.
   private byte @Nullable [][] lastSeen;
@@ -94,6 +97,16 @@ public final class ReloadedFile<T> implements Supplier<T> {
     return this;
   }
 
+  /**
+   * Has a bad replacement leave only a part of the last good value in use.
+   *
+   * @param keep gets that value and the first file's content, which is empty if it cannot be read
+   */
+  public ReloadedFile<T> whenBad(BiFunction<T, byte[], T> keep) {
+    keeper = keep;
+    return this;
+  }
+
   @Override
   public T get() {
     return value;
@@ -105,8 +118,12 @@ public final class ReloadedFile<T> implements Supplier<T> {
       reloadIfChanged();
     } catch (RuntimeException | Error failure) {
       OutOfMemory.exitIfCauseOf(failure);
+      T last = value;
+      value = keeper.apply(last, lastSeen == null ? new byte[0] : lastSeen[0]);
       log.warn(
-          "The last good {} stays in use. {}",
+          value.equals(last)
+              ? "The last good {} stays in use. {}"
+              : "Of the last good {}, only what is still in the file stays in use. {}",
           sources.stream().map(Source::flag).collect(Collectors.joining(" with ")),
           Objects.requireNonNullElse(failure.getMessage(), failure.toString()));
     }

@@ -76,7 +76,7 @@ class AdminTokensTest {
   }
 
   @Test
-  void tokensRotateUnderLoadAndABadFileLeavesTheOldOnes() throws Exception {
+  void tokensRotateUnderLoadAndABadFileAddsNoneButStillRevokes() throws Exception {
     AtomicBoolean done = new AtomicBoolean();
     CompletableFuture<Void> load =
         CompletableFuture.runAsync(
@@ -86,9 +86,9 @@ class AdminTokensTest {
               }
             });
     try {
-      Files.writeString(tokens, "");
-      Waiting.until(() -> server.output().contains("holds no token"));
-      assertThat(ops("old-token", "stats").output()).contains("Unknown");
+      Files.writeString(tokens, LASTING + "# old-token\nnew-token\nthis line is wrong\n");
+      Waiting.until(() -> server.output().contains("Line 5 of"));
+      assertThat(ops("old-token", "stats").failure(1)).contains("UNAUTHENTICATED");
       assertThat(ops("new-token", "stats").failure(1)).contains("UNAUTHENTICATED");
 
       Files.writeString(tokens, LASTING + "new-token\n");

@@ -62,6 +62,19 @@ class ReloadedFileTest {
   }
 
   @Test
+  void aBadOrMissingFileCanNarrowTheLastValue() throws IOException {
+    number.whenBad((last, content) -> 10 * last + content.length);
+
+    Files.writeString(file, "two");
+    look(5);
+    assertThat(number.get()).isEqualTo(13);
+
+    Files.delete(file);
+    look(5);
+    assertThat(number.get()).isEqualTo(130);
+  }
+
+  @Test
   void anErrorOfTheParserDoesNotEndReloading() throws IOException {
     Files.writeString(file, "deep");
 
