@@ -53,7 +53,9 @@ public sealed interface Answer {
         case KEY_REUSED ->
             "Use a new key for a new request; for a retry, send the original request.";
         case STREAMING_UNSUPPORTED -> "Send a key only on a unary call.";
-        case CALLER_UNKNOWN -> "Authenticate and try again.";
+        case CALLER_UNKNOWN ->
+            "Authenticate and try again. If your credentials are good, this server is not set up to"
+                + " identify callers by them.";
         case IN_PROGRESS -> SEND_AGAIN;
         case LEDGER_UNAVAILABLE, OVERLOADED -> "This call ran nothing. " + SEND_AGAIN;
         case NOT_APPLIED -> "This attempt had no effect. " + SEND_AGAIN;
