@@ -76,21 +76,4 @@
       <scope>test</scope>
     </dependency>
   </dependencies>
-
-  <build>
-    <plugins>
-      <plugin>
-        <groupId>com.diffplug.spotless</groupId>
-        <artifactId>spotless-maven-plugin</artifactId>
-        <configuration>
-          <java>
-            <includes>
-              <include>src/**/*.java</include>
-              <include>adoption/src/**/*.java</include>
-            </includes>
-          </java>
-        </configuration>
-      </plugin>
-    </plugins>
-  </build>
 </project>

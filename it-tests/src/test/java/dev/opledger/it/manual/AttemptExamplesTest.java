@@ -11,8 +11,12 @@ import dev.opledger.Ledger;
 import dev.opledger.RejectedException;
 import dev.opledger.Result;
 import dev.opledger.TypedResult;
+import dev.opledger.demo.v1.BankGrpc;
+import dev.opledger.demo.v1.BankGrpc.BankBlockingStub;
 import dev.opledger.demo.v1.TransferRequest;
+import dev.opledger.demo.v1.TransferResponse;
 import dev.opledger.fixtures.TestDatabase;
+import dev.opledger.grpc.IdempotencyClientInterceptor;
 import dev.opledger.grpc.TestBank;
 import dev.opledger.jdbc.PostgresLedger;
 import java.io.IOException;
@@ -143,6 +147,28 @@ class AttemptExamplesTest {
     assertThat(bank.ledger().runOnce(command, check)).isInstanceOf(Result.Rejected.class);
 
     assertThat(bank.debits()).hasSize(1);
+  }
+
+  @Test
+  void anOperationIdIsAKeyForTheNextServiceThatTwoCallersCannotShare() {
+    BankBlockingStub next = BankGrpc.newBlockingStub(bank.channel());
+    TransferRequest request = TransferRequest.getDefaultInstance();
+    Ledger.Block forward =
+        attempt -> {
+          String nextKey = Attempt.current().operationId();
+          TransferResponse receipt =
+              IdempotencyClientInterceptor.withKey(next, nextKey).transfer(request);
+          return receipt.toByteArray();
+        };
+
+    for (String caller : List.of("ann", "ben")) {
+      Command command = Command.of(Effect.EXTERNAL, caller, "shop.Jobs/Pay", key, null);
+      String id = bank.ledger().runOnce(command, forward).operationId();
+      // A reconciler would ask in this way.
+      IdempotencyClientInterceptor.withKey(next, id).transfer(request);
+    }
+
+    assertThat(bank.debits()).hasSize(2);
   }
 
   @Test

@@ -20,6 +20,7 @@ import dev.opledger.fixtures.Unchecked;
 import dev.opledger.fixtures.Waiting;
 import dev.opledger.server.proxy.RawUpstream.Ending;
 import io.grpc.Channel;
+import io.grpc.Metadata;
 import io.grpc.Status;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
@@ -279,6 +280,16 @@ class ProofTest {
     Exchange<byte[]> answer = pay(channel, keyed());
     assertThat(answer.verdict()).isEqualTo("UNAVAILABLE");
     assertThat(answer.trailers().keys()).doesNotContain("content-length", "x-gateway");
+  }
+
+  @Test
+  void aStatusNumberThatGrpcDoesNotKnowPassesThroughAsUnknown() {
+    upstream.ending = grpcAnswer("200", "grpc-status", "42", "grpc-message", "no funds");
+
+    Status status = pay(channel, new Metadata()).status();
+
+    assertThat(status.getCode()).isEqualTo(Status.Code.UNKNOWN);
+    assertThat(status.getDescription()).isEqualTo("no funds");
   }
 
   @Test
