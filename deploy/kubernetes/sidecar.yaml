@@ -1,5 +1,5 @@
 # A gRPC service with opledger in front of it, in one pod. It needs Kubernetes 1.29 or later.
-# docs/deploying.md explains the order of the containers and the grace period.
+# docs/reference/production.md explains the order of the containers and the grace period.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -30,7 +30,7 @@ class HelpTest {
   @ParameterizedTest
   @ValueSource(strings = {"demo", "serve"})
   void manualGivesEveryFlagWithItsDefault(String command) throws Exception {
-    List<String> manual = Files.readAllLines(Path.of("../docs/configuration.md"));
+    List<String> manual = Files.readAllLines(Path.of("../docs/reference/configuration.md"));
 
     for (OptionSpec flag : flags(command)) {
       assertThat(manual)

@@ -37,7 +37,8 @@ class BoundariesTest {
 
   @Test
   void manualNamesEveryProperty() throws IOException {
-    String manual = Files.readString(Path.of("../docs/spring.md"));
+    String manual = Files.readString(Path.of("../docs/reference/spring.md"));
+    String section = manual.substring(manual.indexOf("## Properties"));
     Class<?> properties =
         STARTER.get("dev.opledger.spring.autoconfigure.LedgerProperties").reflect();
 
@@ -49,6 +50,6 @@ class BoundariesTest {
                     .replace("duplicateWait", "wait")
                     .replaceAll("([A-Z])", "-$1")
                     .toLowerCase(Locale.ROOT))
-        .allSatisfy(name -> assertThat(manual).contains("| `opledger." + name + "` |"));
+        .allSatisfy(name -> assertThat(section).contains("`" + name + "`"));
   }
 }

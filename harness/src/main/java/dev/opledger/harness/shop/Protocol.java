@@ -24,7 +24,7 @@ interface Protocol {
   /** Makes one call, never more, and records its answer in the purchase. */
   CompletableFuture<Answer> send(ServerSlot proxy, Purchase purchase);
 
-  /** Reads a stored success, whose format is in docs/formats.md. */
+  /** Reads a stored success, whose format is in docs/internals/formats.md. */
   Receipt storedReceipt(ByteString outcome);
 
   Mesh startMesh(ServerSlot shop, long seed) throws IOException;

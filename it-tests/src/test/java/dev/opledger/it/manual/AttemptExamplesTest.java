@@ -28,7 +28,7 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 
-/** Runs the examples of docs/steps.md, and those of docs/library.md that are about an attempt. */
+/** Runs the manual's examples that are about an attempt or its steps. */
 class AttemptExamplesTest {
   @AutoClose private static final TestDatabase database = TestDatabase.create();
 

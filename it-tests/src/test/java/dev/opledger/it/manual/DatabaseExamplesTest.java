@@ -15,7 +15,7 @@ import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 import org.postgresql.ds.PGSimpleDataSource;
 
-/** The code of docs/database.md. */
+/** Connects as "Your own connections" in docs/reference/java.md says. */
 class DatabaseExamplesTest {
   @AutoClose private final TestDatabase database = TestDatabase.create();
   private final String url = database.url();

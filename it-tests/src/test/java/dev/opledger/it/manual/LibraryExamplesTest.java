@@ -61,7 +61,7 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Runs the examples of docs/library.md that the adoption project does not hold. */
+/** Runs the manual's examples of the library that examples/library-shop does not hold. */
 class LibraryExamplesTest {
   private static final Context.Key<String> USER = Context.key("user");
 

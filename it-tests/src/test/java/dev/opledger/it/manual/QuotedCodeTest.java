@@ -11,12 +11,14 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 /** The manual may only quote code that is compiled and run. White space does not count. */
 class QuotedCodeTest {
   @Test
-  void everyJavaBlockIsQuotedFromTheExamplesOrTheAdoptionProject() throws IOException {
-    List<Path> files = new ArrayList<>(filesUnder("it-tests/adoption/src"));
+  void everyJavaBlockIsQuotedFromCodeThatIsTested() throws IOException {
+    List<Path> files = new ArrayList<>(filesUnder("examples/library-shop/src"));
     files.addAll(filesUnder("it-tests/src/test/java/dev/opledger/it/manual"));
     files.addAll(filesUnder("it-http/src/test/java"));
     files.addAll(filesUnder("ledger-spring/src/test/java"));
@@ -26,7 +28,7 @@ class QuotedCodeTest {
     List<String> blocks = new ArrayList<>(Manual.blocks("README.md", "java"));
     for (Path page : filesUnder("docs")) {
       if (page.toString().endsWith(".md")) {
-        blocks.addAll(Manual.blocks("docs/" + page.getFileName(), "java"));
+        blocks.addAll(Manual.blocks(Manual.ROOT.relativize(page).toString(), "java"));
       }
     }
 
@@ -38,9 +40,16 @@ class QuotedCodeTest {
   }
 
   @Test
-  void theCoordinatesAreThoseThatTheAdoptionProjectResolves() {
-    assertThat(squeezed(Manual.ROOT.resolve("it-tests/adoption/pom.xml")))
+  void theCoordinatesAreThoseThatTheLibrarysExampleResolves() {
+    assertThat(squeezed(Manual.ROOT.resolve("examples/library-shop/pom.xml")))
         .contains(squeezed(Manual.block("docs/library.md", "xml", "ledger-jdbc")));
+  }
+
+  @ParameterizedTest
+  @CsvSource({"docs/proxy.md, node-shop, grpcurl", "docs/spring.md, spring-shop, curl -si"})
+  void aGuideCallsAnExampleAsItsReadmeDoes(String guide, String example, String marker) {
+    assertThat(Manual.block(guide, "sh", marker))
+        .isEqualTo(Manual.block("examples/" + example + "/README.md", "sh", marker));
   }
 
   private static List<Path> filesUnder(String folder) throws IOException {

@@ -132,10 +132,10 @@ class ShopExamplesTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"python, python-shop/shop.py", "js, node-shop/shop.js"})
+  @CsvSource({"python, django-shop/shop/views.py", "js, node-shop/shop.js"})
   void theManualQuotesTheExample(String language, String file) throws IOException {
     String source = Files.readString(Manual.ROOT.resolve("examples/" + file));
-    String block = Manual.block("docs/any-language.md", language, "opledger.complete");
+    String block = Manual.block("docs/exactly-once.md", language, "opledger.complete");
 
     assertThat(source).containsIgnoringWhitespaces(block);
   }

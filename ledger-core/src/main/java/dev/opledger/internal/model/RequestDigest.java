@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * What binds a key to its request: up to three digests of it, of which any one may match. So a
  * retry still matches after the knowledge of the schema, or the list of ignored fields, has
- * changed. docs/formats.md says what each is taken over.
+ * changed. docs/internals/formats.md says what each is taken over.
  *
  * @param alternate null where it equals the primary
  * @param lenient null where it equals either other

@@ -10,8 +10,8 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /**
- * Pins docs/formats.md. The vectors come from Python's hashlib and struct, not from this code. If
- * one changes, rows that are already stored can no longer be found or replayed.
+ * Pins docs/internals/formats.md. The vectors come from Python's hashlib and struct, not from this
+ * code. If one changes, rows that are already stored can no longer be found or replayed.
  */
 class StorageFormatsTest {
   private static final HexFormat HEX = HexFormat.of();

@@ -24,7 +24,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIfSystemProperty;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Runs every {@code sh} block of docs/backup.md, with PostgreSQL's own programs. */
+/** Runs every {@code sh} block of docs/reference/backup.md, with PostgreSQL's own programs. */
 @EnabledIfSystemProperty(
     named = "opledger.pg.clients",
     matches = ".+",
@@ -43,7 +43,7 @@ class RestoreTest {
     Path clients = Path.of(System.getProperty("opledger.pg.clients"));
     ManualShell shell =
         new ManualShell(
-            "docs/backup.md",
+            "docs/reference/backup.md",
             directory,
             clients.resolve("psql"),
             clients.resolve("pg_dump"),

@@ -32,7 +32,8 @@ class PolicyFileTest {
 
   @Test
   void theManualsExampleMeansTheSameHoweverItIsSaved() throws IOException {
-    String text = Files.readString(Path.of("../docs/policy.md")).split("```(yaml\n)?", -1)[1];
+    String text =
+        Files.readString(Path.of("../docs/reference/policy.md")).split("```(yaml\n)?", -1)[1];
     for (byte[] file :
         List.of(
             text.getBytes(UTF_8),

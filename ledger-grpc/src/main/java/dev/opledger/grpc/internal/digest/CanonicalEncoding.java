@@ -21,7 +21,7 @@ import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Version 1 of the canonical encoding of a request, a storage format that docs/formats.md
+ * Version 1 of the canonical encoding of a request, a storage format that docs/internals/formats.md
  * specifies.
  *
  * <p>The encoding is the protobuf wire format with every freedom taken out, and has no prefix. Most

@@ -22,7 +22,9 @@ class LenientDigestTest {
   private static final ByteString IN_ORDER = bytes("0801 120161");
   private static final ByteString REVERSED = bytes("120161 0801");
 
-  /** The vector of docs/formats.md: the type is x/google.protobuf.Duration, and 1 s 2 ns. */
+  /**
+   * The vector of docs/internals/formats.md: the type is x/google.protobuf.Duration, and 1 s 2 ns.
+   */
   @Test
   void theThreeDigestsOfOneRequestAreFixed() {
     String url = "0a1a782f676f6f676c652e70726f746f6275662e4475726174696f6e";

@@ -23,7 +23,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One pass over a JSON body. Its hash depends on no spacing, escape or order of members, and takes
- * each number by its exact value. docs/formats.md defines it.
+ * each number by its exact value. docs/internals/formats.md defines it.
  */
 public final class JsonDigest {
   static final int MAX_DEPTH = 200;

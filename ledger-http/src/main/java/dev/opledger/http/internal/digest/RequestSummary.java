@@ -18,8 +18,8 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What the ledger takes from a request. The digest is a storage format, which docs/formats.md
- * defines.
+ * What the ledger takes from a request. The digest is a storage format, which
+ * docs/internals/formats.md defines.
  *
  * @param fieldKey the key in its body, or empty for none; null if the body may hold one that cannot
  *     be read

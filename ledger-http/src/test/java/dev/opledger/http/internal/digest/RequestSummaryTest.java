@@ -19,7 +19,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /**
  * The digest is a storage format. The known values come from another program, written from
- * docs/formats.md.
+ * docs/internals/formats.md.
  */
 class RequestSummaryTest {
   @ParameterizedTest
