@@ -62,7 +62,8 @@ public interface Attempt {
    * Runs an outside effect, such as a card charge, at most once within a {@code TRANSACTIONAL}
    * attempt. The step is an {@code EXTERNAL} operation of its own, whose result is stored apart
    * from the handler's transaction. A later attempt gets that result without running the block, and
-   * can store no outcome unless it has asked for every step that was applied.
+   * can neither run a new step nor store an outcome until it has asked for every step that was
+   * applied.
    *
    * @param name 1 to 64 letters, digits, {@code _} or {@code -}, used once in an attempt
    * @param input names what the step is asked to do, such as {@code "1000 EUR"}. If it differs from

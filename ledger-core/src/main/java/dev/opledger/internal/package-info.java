@@ -61,8 +61,9 @@
  *       StepsTest.stepsClaimWaitsForAReleaseThatHasNotCommittedYet}
  *   <li>A new attempt reads its steps after its claim, and does not start while one is running or
  *       unknown. {@code StepsTest.retryStartsNoHandlerWhileAnEarlierAttemptsStepIsRunning}
- *   <li>No outcome is stored by an attempt that skipped an applied step. {@code
- *       StepsTest.orderIsNotSavedOverARefundThatTheRetrySkips}
+ *   <li>No outcome is stored, and no new step is run, by an attempt that skipped an applied step.
+ *       {@code StepsTest.orderIsNotSavedOverARefundThatTheRetrySkips}, {@code
+ *       StepsTest.stepThatWasRenamedDoesNotChargeAgainAndTheOldNameStillFinishes}
  *   <li>On Citus, an outcome and its handler's writes commit in two phases, even where only one
  *       worker is written. {@code
  *       TwoPhaseCommitTest.outcomeOnAWorkerCannotCommitWithoutItsEffectOnTheCoordinator}

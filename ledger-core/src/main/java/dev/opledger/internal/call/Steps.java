@@ -13,7 +13,6 @@ import java.time.Duration;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
@@ -90,8 +89,16 @@ final class Steps {
           "step %s cannot run: steps run one at a time, each name once, before the attempt ends"
               .formatted(name));
     }
+    State before = states.getOrDefault(method, State.RELEASED);
+    // It may be an applied step under a new name, or build on a charge that was refunded.
+    if (before == State.RELEASED && hasSkipped()) {
+      states.put(method, State.COMPLETION_UNKNOWN);
+      doom = "step " + name + " came before a step that an earlier attempt applied";
+      throw new StepException(doom, false, null);
+    }
     phase = Phase.RUNNING;
-    return Objects.requireNonNullElse(states.put(method, State.IN_PROGRESS), State.RELEASED);
+    states.put(method, State.IN_PROGRESS);
+    return before;
   }
 
   private synchronized void end(String method, State state, @Nullable String why) {
@@ -147,9 +154,11 @@ final class Steps {
     if (states.isEmpty()) {
       return StepFacts.NONE;
     }
-    boolean skipped =
-        states.entrySet().stream()
-            .anyMatch(step -> step.getValue() == State.COMMITTED && !asked.contains(step.getKey()));
-    return new StepFacts(Set.copyOf(states.values()), skipped, doom);
+    return new StepFacts(Set.copyOf(states.values()), hasSkipped(), doom);
+  }
+
+  private boolean hasSkipped() {
+    return states.entrySet().stream()
+        .anyMatch(step -> step.getValue() == State.COMMITTED && !asked.contains(step.getKey()));
   }
 }

@@ -155,6 +155,34 @@ class StepsTest {
   }
 
   @Test
+  void stepThatWasRenamedDoesNotChargeAgainAndTheOldNameStillFinishes() {
+    run(attempt -> failAfter(attempt.step("pay", "10 EUR", step -> new byte[0])));
+
+    assertThat(run(this::charge)).isInstanceOf(Result.Unknown.class);
+
+    assertThat(charges).isEmpty();
+    assertThat(ledger.debits(key)).isZero();
+    assertThat(run(attempt -> attempt.step("pay", "10 EUR", step -> new byte[0])))
+        .isInstanceOf(Result.Applied.class);
+  }
+
+  @Test
+  void appliedStepsReplayInAnyOrderAndThenANewOneRuns() {
+    run(attempt -> failAfter(chargeAndRefund(attempt)));
+
+    Result retry =
+        run(
+            attempt -> {
+              attempt.step("refund", "10 EUR", step -> new byte[0]);
+              charge(attempt);
+              return attempt.step("mail", "ann", step -> new byte[0]);
+            });
+
+    assertThat(retry).isInstanceOf(Result.Applied.class);
+    assertThat(charges).hasSize(1);
+  }
+
+  @Test
   void refusalAfterAnAppliedStepNeedsTheWordThatItWasUndone() {
     Result silent =
         run(
