@@ -11,14 +11,20 @@ DROP TRIGGER IF EXISTS settled_is_final ON ${schema}.operation;
 DROP FUNCTION IF EXISTS ${schema}.is_consistent, ${schema}.refuse_change;
 -- Stops ANALYZE from sampling what a redaction erases. Giving a column the type that it has reads no
 -- row, and drops the samples that were taken. Citus takes no such setting for a distributed table.
-IF NOT distributed THEN
-  ALTER TABLE ${schema}.operation ALTER labels SET STATISTICS 0;
-  BEGIN
-    ALTER TABLE ${schema}.operation ALTER outcome TYPE bytea, ALTER outcome SET STATISTICS 0,
-      ALTER outcome_reference TYPE text, ALTER outcome_reference SET STATISTICS 0,
-      ALTER cause TYPE text, ALTER cause SET STATISTICS 0;
-    ALTER TABLE ${schema}.event ALTER detail TYPE text, ALTER detail SET STATISTICS 0;
-  EXCEPTION WHEN feature_not_supported THEN
-    -- A view uses one of them. Sampling goes on, or the samples of today would stay for ever.
-  END;
-END IF;
+DECLARE
+  erased record;
+BEGIN
+  FOR erased IN
+    SELECT attrelid::regclass AS owner, attname, atttypid::regtype AS type FROM pg_attribute
+    WHERE NOT distributed AND attname IN ('outcome', 'outcome_reference', 'cause', 'labels', 'detail')
+      AND attrelid IN ('${schema}.operation'::regclass, '${schema}.event'::regclass)
+  LOOP
+    BEGIN
+      EXECUTE format('ALTER TABLE %s ALTER %2$I TYPE %3$s, ALTER %2$I SET STATISTICS 0',
+        erased.owner, erased.attname, erased.type);
+    EXCEPTION WHEN feature_not_supported THEN
+      -- Sampling goes on, or the samples of today would stay for ever.
+      RAISE WARNING 'a view or trigger uses %.%, so run ANALYZE after each redaction', erased.owner, erased.attname;
+    END;
+  END LOOP;
+END;

@@ -20,12 +20,12 @@ BEGIN
   LOOP
     -- A try that fails gives up all its locks, so calls go on and instances can start.
     BEGIN
-      -- No call waits behind these two locks. Waiting for the second makes autovacuum yield.
+      -- No call waits behind these locks. Waiting for the tables' makes autovacuum yield.
       SET LOCAL lock_timeout = '3s';
       PERFORM ${take turn};
       stored := (${stored version});
       EXIT WHEN stored >= ${version};
-      LOCK TABLE ${schema}.operation IN SHARE UPDATE EXCLUSIVE MODE;
+      LOCK TABLE ${schema}.operation, ${schema}.event IN SHARE UPDATE EXCLUSIVE MODE;
       -- Calls do wait behind the locks that follow.
       SET LOCAL lock_timeout = '50ms';
 

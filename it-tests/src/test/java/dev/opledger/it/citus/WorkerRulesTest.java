@@ -31,6 +31,23 @@ class WorkerRulesTest {
   @AutoClose private final Site site = new Site();
 
   @Test
+  void workerSamplesNothingThatARedactionErases() {
+    site.bank().transfer(site.keysOn(0, 1).get(0)).join();
+    TestDatabase worker = site.database.atPort(site.worker(0).port());
+
+    site.database.execute("ANALYZE opledger.operation");
+
+    assertThat(
+            worker.queryStrings(
+                """
+            SELECT attname FROM pg_statistic JOIN pg_attribute ON (attrelid, attnum) = (starelid, staattnum)
+            WHERE attrelid::regclass::text ~ 'operation_[0-9]+$'
+            """))
+        .contains("state")
+        .doesNotContain("outcome", "outcome_reference", "cause", "labels");
+  }
+
+  @Test
   void workerItselfRefusesToChangeASettledRow() {
     site.bank().transfer(site.keysOn(0, 1).get(0)).join();
     TestDatabase worker = site.database.atPort(site.worker(0).port());

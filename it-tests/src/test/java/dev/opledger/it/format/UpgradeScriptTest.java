@@ -76,13 +76,15 @@ class UpgradeScriptTest {
   }
 
   @Test
-  void aTeamsOwnViewOfTheTableDoesNotStopIt() {
+  void aTeamsOwnViewDoesNotStopItAndLeavesOnlyItsOwnColumnSampled() {
+    database.execute("ANALYZE");
     database.execute("CREATE VIEW public.causes AS SELECT cause FROM opledger.operation");
 
     database.execute(UPGRADE);
 
     assertThat(database.queryLong("SELECT version FROM opledger.schema_version")).isEqualTo(2);
     assertThat(database.queryStrings("SELECT cause FROM public.causes")).isNotEmpty();
+    assertThat(sampledColumns()).contains("cause").doesNotContain("outcome", "detail");
   }
 
   private List<String> sampledColumns() {
@@ -132,6 +134,23 @@ class UpgradeScriptTest {
       }
       assertThat(upgrade).isNotDone();
       reader.rollback();
+    }
+    upgrade.get();
+  }
+
+  @Test
+  void itWaitsForAVacuumOfTheHistoryWithALockThatStopsNoCall() throws Exception {
+    Future<?> upgrade;
+    try (Connection vacuum = holding("LOCK opledger.event IN SHARE UPDATE EXCLUSIVE MODE")) {
+      upgrade = threads.submit(() -> database.execute(UPGRADE));
+      List<String> wanted = new ArrayList<>();
+      Waiting.until(
+          () ->
+              wanted.addAll(
+                  database.queryStrings(
+                      "SELECT mode FROM pg_locks WHERE NOT granted AND relation = 'opledger.event'::regclass AND database = (SELECT oid FROM pg_database WHERE datname = current_database())")));
+      assertThat(wanted).containsExactly("ShareUpdateExclusiveLock");
+      vacuum.rollback();
     }
     upgrade.get();
   }
