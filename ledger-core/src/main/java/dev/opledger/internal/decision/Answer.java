@@ -54,7 +54,7 @@ public sealed interface Answer {
             "Use a new key for a new request; for a retry, send the original request.";
         case STREAMING_UNSUPPORTED -> "Send a key only on a unary call.";
         case CALLER_UNKNOWN ->
-            "Authenticate and try again. If your credentials are good, this server is not set up to"
+            "Authenticate and try again. If your credentials are good, this server may not be set up to"
                 + " identify callers by them.";
         case IN_PROGRESS -> SEND_AGAIN;
         case LEDGER_UNAVAILABLE, OVERLOADED -> "This call ran nothing. " + SEND_AGAIN;
