@@ -2,6 +2,7 @@ package com.example.shop;
 
 import dev.opledger.fixtures.TestDatabase;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 
 /** Starts the shop with a throwaway database, on the port that its argument names. */
@@ -12,7 +13,7 @@ public final class DemoShop {
     ShopServer shop =
         ShopServer.start(
             NettyServerBuilder.forAddress(
-                new InetSocketAddress("127.0.0.1", Integer.parseInt(args[0]))),
+                new InetSocketAddress(InetAddress.getLoopbackAddress(), Integer.parseInt(args[0]))),
             postgres.url(),
             postgres.pool(4),
             dataSource -> new ShopService(Orders.withJdbc(dataSource)));
