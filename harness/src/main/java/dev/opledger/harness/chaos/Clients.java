@@ -122,7 +122,8 @@ final class Clients implements AutoCloseable {
 
   /**
    * Now and then come more large responses at once than a proxy has room for. A higher rate brings
-   * no more of them a second, since one costs as much as a hundred other calls.
+   * no more of them a second, since one costs as much as a hundred other calls. Nor does it
+   * bring more late successes: their method would be limited, and its clients would hold up all.
    */
   private static Route chooseRoute(long n, int perSecond, SplittableRandom random) {
     int thinning = Math.max(1, perSecond / USUAL_RATE);
@@ -133,7 +134,8 @@ final class Clients implements AutoCloseable {
     for (Route route : Route.values()) {
       share -= perThousand(route);
       if (share < 0) {
-        return route.isLarge() && random.nextInt(thinning) > 0 ? Route.PROXIED : route;
+        boolean thinned = route.isLarge() || route == Route.LATE_SUCCESS;
+        return thinned && random.nextInt(thinning) > 0 ? Route.PROXIED : route;
       }
     }
     throw new IllegalStateException("The shares do not add up");
