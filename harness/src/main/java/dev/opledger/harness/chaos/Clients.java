@@ -122,8 +122,8 @@ final class Clients implements AutoCloseable {
 
   /**
    * Now and then come more large responses at once than a proxy has room for. A higher rate brings
-   * no more of them a second, since one costs as much as a hundred other calls. Nor does it
-   * bring more late successes: their method would be limited, and its clients would hold up all.
+   * no more of them a second, since one costs as much as a hundred other calls. Nor does it bring
+   * more late successes: their method would be limited, and its clients would hold up all.
    */
   private static Route chooseRoute(long n, int perSecond, SplittableRandom random) {
     int thinning = Math.max(1, perSecond / USUAL_RATE);
