@@ -17,6 +17,7 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.NavigableMap;
 import java.util.TreeMap;
 import java.util.function.Function;
 import java.util.regex.Pattern;
@@ -87,12 +88,7 @@ final class Summary {
     byWay.forEach(
         (way, its) -> {
           line(way + ": keys", its.size());
-          add(
-              way + ": faults",
-              faults.stream()
-                  .filter(fault -> its.stream().anyMatch(key -> met(key, fault, deployment)))
-                  .toList(),
-              fault -> words(fault.kind()));
+          add(way + ": faults", met(its, faults, deployment), fault -> words(fault.kind()));
         });
   }
 
@@ -102,18 +98,29 @@ final class Summary {
         + (external ? "external" : "transactional");
   }
 
-  /** Whether a call was open during a fault of its node, or of something that it needed. */
-  private static boolean met(Key key, Fault fault, Deployment deployment) {
-    if (fault.kind() == Fault.Kind.PROVIDER_OUTAGE && !key.route().isProxied()) {
-      return false;
-    }
-    return key.answers().stream()
-        .filter(call -> call.sentMillis() <= fault.endMillis())
-        .filter(call -> fault.startMillis() <= call.heardMillis())
-        .anyMatch(
-            call ->
-                fault.instance().isEmpty()
-                    || deployment.node(call.node()).hasBeen(fault.instance()));
+  /** The faults of a node, or of something that it needed, during which a call to it was open. */
+  private static List<Fault> met(List<Key> ofOneWay, List<Fault> faults, Deployment deployment) {
+    boolean proxied = ofOneWay.get(0).route().isProxied();
+    List<Key.Answer> calls = ofOneWay.stream().flatMap(key -> key.answers().stream()).toList();
+    long longest =
+        calls.stream().mapToLong(call -> call.heardMillis() - call.sentMillis()).max().orElse(0);
+    NavigableMap<Long, List<Key.Answer>> bySending =
+        calls.stream().collect(groupingBy(Key.Answer::sentMillis, TreeMap::new, toList()));
+    return faults.stream()
+        .filter(fault -> proxied || fault.kind() != Fault.Kind.PROVIDER_OUTAGE)
+        .filter(
+            fault ->
+                bySending
+                    .subMap(fault.startMillis() - longest, true, fault.endMillis(), true)
+                    .values()
+                    .stream()
+                    .flatMap(List::stream)
+                    .filter(call -> fault.startMillis() <= call.heardMillis())
+                    .anyMatch(
+                        call ->
+                            fault.instance().isEmpty()
+                                || deployment.node(call.node()).hasBeen(fault.instance())))
+        .toList();
   }
 
   void addLedger(List<Key> keys, Evidence evidence, Checker checker) {
